@@ -1,0 +1,3 @@
+from tfmedseg.cli import main
+
+main()

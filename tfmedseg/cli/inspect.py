@@ -1,0 +1,54 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Context, Exit
+
+from tfmedseg.cli import options
+from tfmedseg.cli.output import complain, print_json, print_table, say
+
+
+def inspect(
+    context: Context,
+    data: Annotated[Path, Argument(help="A folder of images and masks, or a CSV manifest.")],
+    as_json: options.Json = False,
+    masks: options.Masks = None,
+    class_names: options.ClassNames = None,
+    mask_values: options.MaskValues = None,
+    pixel_size: options.PixelSize = None,
+    patient_pattern: options.PatientPattern = None,
+    ignore: options.Ignore = None,
+) -> None:
+    """Show a data folder's counts, sizes, classes and problems."""
+    from tfmedseg.data import inspect_dataset
+
+    report = inspect_dataset(data, **options.data_settings(context.params))
+    if as_json:
+        print_json(report)
+    else:
+        _print_report(report)
+    for problem in report["problems"]:
+        complain(problem)
+    raise Exit(1 if report["problems"] else 0)
+
+
+def _print_report(report: dict[str, Any]) -> None:
+    from tfmedseg.io.scan import describe_shape
+
+    if report["cases"]:
+        print_table(
+            ["Split", "Cases", "Patients or groups", "Empty masks"],
+            [[name, *counts.values()] for name, counts in report["splits"].items()],
+        )
+        print_table(
+            ["Class", "Mask values", "Cases"],
+            [[c["name"], ", ".join(c["values"]), c["cases"]] for c in report["classes"]],
+        )
+        kinds = ", ".join(f"{count} {kind}s" for kind, count in report["kinds"].items())
+        sizes = ", ".join(f"{name} {describe_shape(s)}" for name, s in report["sizes"].items())
+        spacing = " x ".join(f"{step:.3g}" for step in report["pixel_size_mm"] or ())
+        say(f"{kinds}, {'grey' if report['channels'] == 1 else 'colour'}: {sizes}")
+        say(f"Pixel size: {f'{spacing} mm (median)' if spacing else 'not known'}")
+        say(f"Images that repeat another: {report['repeated_images']}")
+    for note in report["notes"]:
+        say(f"Note: {note}")
+    say(f"Problems: {len(report['problems']) or 'none'}")

@@ -1,0 +1,59 @@
+"""The sampler as `model.fit` takes it."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+
+from tfmedseg.data.sampler import Sampler
+from tfmedseg.parallel import usable_cores
+
+
+def as_tf_dataset(sampler: Sampler, first_epoch: int = 0) -> Any:
+    """A `tf.data.Dataset` of one epoch; each pass over it is the next epoch."""
+    import tensorflow as tf
+
+    epochs = itertools.count(first_epoch)
+    size, channels = sampler.preprocessing.size, sampler.preprocessing.channels
+
+    def steps() -> Iterator[tuple[int, int]]:
+        return zip(itertools.repeat(next(epochs)), range(len(sampler)))
+
+    def load(epoch: Any, step: Any) -> tuple[Any, Any]:
+        images, masks = tf.numpy_function(sampler.batch, [epoch, step], [tf.float32] * 2)
+        images.set_shape([None, *size, channels])
+        masks.set_shape([None, *size, sampler.num_classes])
+        return images, masks
+
+    number = tf.TensorSpec((), tf.int64)
+    return (
+        tf.data.Dataset.from_generator(steps, output_signature=(number, number))
+        .apply(tf.data.experimental.assert_cardinality(len(sampler)))
+        .map(load, num_parallel_calls=max(usable_cores() - 1, 1))
+        .prefetch(2)
+    )
+
+
+class SamplerDataset(keras.utils.PyDataset):
+    """The same batches without TensorFlow, for Keras on JAX or PyTorch."""
+
+    def __init__(self, sampler: Sampler, first_epoch: int = 0) -> None:
+        super().__init__(workers=usable_cores())
+        self._sampler = sampler
+        self._epoch = first_epoch
+
+    def __len__(self) -> int:
+        return len(self._sampler)
+
+    def __getitem__(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        return self._sampler.batch(self._epoch, step)
+
+    def on_epoch_end(self) -> None:
+        self._epoch += 1
+
+
+def for_backend(sampler: Sampler, first_epoch: int = 0) -> Any:
+    front = as_tf_dataset if keras.backend.backend() == "tensorflow" else SamplerDataset
+    return front(sampler, first_epoch)

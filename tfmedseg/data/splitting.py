@@ -1,0 +1,82 @@
+"""Assigns cases to train, val and test so that no patient or image is on two sides."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+
+from tfmedseg.data.names import SPLITS
+
+_SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}
+
+
+def link_groups(keys: Sequence[Hashable | None], pairs: Iterable[tuple[int, int]]) -> list[int]:
+    """A group number for each case: equal keys and paired positions share one."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    groups = DisjointSet(range(len(keys)))
+    first: dict[Hashable, int] = {}
+    for index, key in enumerate(keys):
+        if key is not None:
+            groups.merge(first.setdefault(key, index), index)
+    for pair in pairs:
+        groups.merge(*pair)
+    return [groups[index] for index in range(len(keys))]
+
+
+def assign_splits(
+    given: Sequence[str | None],
+    groups: Sequence[int],
+    strata: Sequence[str],
+    digests: Sequence[str],
+    wanted: Sequence[Sequence[str]],
+    seed: int,
+) -> list[str]:
+    """Fills in each case that has no `given` split, from the splits `wanted` for it.
+
+    A group with a member already placed follows that member where it may. The order of the
+    others comes from their pixels and the seed, so renaming files changes nothing.
+    """
+    members = defaultdict(list)
+    for index, group in enumerate(groups):
+        members[group].append(index)
+    splits = list(given)
+    free = defaultdict(list)
+    for indices in members.values():
+        open_ = [index for index in indices if given[index] is None]
+        if not open_:
+            continue
+        choices = wanted[open_[0]]
+        placed = [split for split in choices if any(given[index] == split for index in indices)]
+        if placed:
+            for index in open_:
+                splits[index] = placed[0]
+        else:
+            free[tuple(choices)].append(open_)
+
+    def order(indices: list[int]) -> tuple[str, str]:
+        stratum = Counter(strata[index] for index in indices).most_common(1)[0][0]
+        mark = f"{seed} {min(digests[index] for index in indices)}"
+        return stratum, hashlib.sha256(mark.encode()).hexdigest()
+
+    for choices, pending in free.items():
+        for split, dealt in _deal(sorted(pending, key=order), choices).items():
+            for index in (index for indices in dealt for index in indices):
+                splits[index] = split
+    return [split or SPLITS[0] for split in splits]
+
+
+def _deal(groups: list[list[int]], choices: Sequence[str]) -> dict[str, list[list[int]]]:
+    """Each group goes to the split furthest below its share; sorted by stratum, that stratifies."""
+    whole = sum(_SHARES[split] for split in choices)
+    dealt: dict[str, list[list[int]]] = {split: [] for split in choices}
+    sizes: Counter[str] = Counter()
+    for group in groups:
+        total = sizes.total() + len(group)
+        split = max(choices, key=lambda name: _SHARES[name] / whole * total - sizes[name])
+        dealt[split].append(group)
+        sizes[split] += len(group)
+    for split in choices:
+        if not dealt[split] and len(dealt["train"]) > 1:
+            dealt["train"].sort(key=len, reverse=True)
+            dealt[split].append(dealt["train"].pop())
+    return dealt

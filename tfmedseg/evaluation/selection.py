@@ -1,0 +1,52 @@
+"""Chooses the cases to score, and says why."""
+
+from typing import NamedTuple
+
+from tfmedseg.data import Dataset, Example
+from tfmedseg.data.names import SPLITS
+from tfmedseg.errors import InputError, UsageError
+from tfmedseg.model_folder import ModelInfo
+
+
+class Selection(NamedTuple):
+    examples: list[Example]
+    description: str
+    notes: list[str]
+
+
+def require_split_name(split: str | None) -> None:
+    if split not in (None, "all", *SPLITS):
+        raise UsageError(f"Unknown split {split!r}. Choose from {', '.join(SPLITS)} or all.")
+
+
+def select_cases(data: Dataset, split: str | None, info: ModelInfo | None) -> Selection:
+    require_split_name(split)
+    seen = info.seen if info else set()
+
+    def recorded(name: str) -> list[Example]:
+        digests = set(info.cases.get(name, ())) if info else set()
+        return [example for example in data.examples if example.facts.digest in digests]
+
+    is_training_data = bool(recorded("train") or recorded("val"))
+    is_drawn = not all(example.is_split_given for example in data.examples)
+    if split == "all" or not (split or is_training_data):
+        examples, description = list(data.examples), "every case"
+    elif split and not (is_training_data and is_drawn):
+        examples = [example for example in data.examples if example.split == split]
+        description = f"the {split} split"
+    elif split or recorded("test"):
+        # A split drawn again may differ from the one that the model was trained with.
+        examples = recorded(split or "test")
+        description = f"the model's recorded {split or 'test'} cases"
+    else:
+        examples = [example for example in data.examples if example.facts.digest not in seen]
+        description = "every case that the model was not trained on"
+    if not examples:
+        raise InputError(
+            f"{data.roots[0]}: there is nothing to score in {description}. Name another with "
+            "--split, or use --split all."
+        )
+    learned = set(info.cases.get("train", ())) if info and split == "val" else seen
+    leaked = sum(example.facts.digest in learned for example in examples)
+    notes = [f"The model has seen {leaked} of these cases, so the scores flatter it."]
+    return Selection(examples, description, notes if leaked else [])

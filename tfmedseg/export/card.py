@@ -1,0 +1,65 @@
+"""The model card."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tfmedseg.model_folder import ModelInfo
+
+
+def model_card(title: str, info: ModelInfo, about: str = "") -> str:
+    """`about` is Markdown on the data, its terms and the model's limits."""
+    steps = info.preprocessing
+    trained = info.training
+    lines = [
+        f"# {_text(title)}",
+        "",
+        f"{info.description} For research, not diagnosis.".strip(),
+        "",
+        "| | |",
+        "|---|---|",
+        f"| Architecture | {_text(info.architecture)} |",
+        f"| Classes | {', '.join(map(_text, info.class_names))} |",
+        f"| Network input | {steps.size[0]} x {steps.size[1]}, "
+        f"{'grey' if steps.channels == 1 else 'RGB'}, standardised by {steps.normalisation} |",
+        f"| On a CPU | LiteRT, {info.precision} |",
+    ]
+    if trained:
+        lines += [
+            f"| Trained on | {info.fingerprint['cases']} images of "
+            f"{', '.join(map(_text, trained['data']))} |",
+            f"| Training | {trained['epochs']} epochs in {trained['minutes']:.0f} minutes; "
+            f"epoch {trained['best_epoch']} kept, by validation Dice |",
+        ]
+    if info.scores:
+        lines += ["", "## Scores", "", *_score_table(info.scores)]
+    unknown = "## Data\n\nIts terms are not recorded here. State them before you share the model."
+    return "\n".join([*lines, "", about.strip() or unknown, ""])
+
+
+def _score_table(scores: dict[str, Any]) -> Iterator[str]:
+    yield "Means over the images with a lesion, at the truth's resolution, with 95% intervals."
+    yield "Validation scores chose the epoch, and so run high."
+    yield ""
+    yield "| Cases | Class | Dice | IoU | HD95 | Missed | False alarms |"
+    yield "|---|---|---|---|---|---|---|"
+    for cases, summary in scores.items():
+        for name, own in summary["classes"].items():
+            means = [
+                "{mean:.{0}f} ({low:.{0}f} to {high:.{0}f})".format(
+                    digits, **own["metrics"][metric]
+                )
+                if own["metrics"]
+                else "-"
+                for metric, digits in (("dice", 3), ("iou", 3), ("hd95", 1))
+            ]
+            yield (
+                f"| {_text(cases)} | {_text(name)} | {' | '.join(means)} {summary['unit']} | "
+                f"{own['missed']} of {own['with_lesion']} | "
+                f"{own['false_alarms']} of {own['without_lesion']} |"
+            )
+
+
+def _text(name: str) -> str:
+    """Keeps a user's name from acting as Markdown or HTML."""
+    return re.sub(r"([\\`*\[\]<>|&!#~]|\b_|_\b)", r"\\\1", " ".join(name.split()))

@@ -1,0 +1,74 @@
+"""Keras to TFLite."""
+
+import contextlib
+import io
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+from tfmedseg.export import graph
+from tfmedseg.export.agreement import Predictor
+from tfmedseg.export.splice import splice
+from tfmedseg.model_folder import ModelInfo
+from tfmedseg.parallel import usable_cores
+
+
+def freeze(network: keras.Model) -> Any:
+    """The network as a function of one image, with its weights as constants."""
+    image = tf.TensorSpec((1, *network.inputs[0].shape[1:]), name="image")
+    return _frozen(lambda image: network(image, training=False), image)
+
+
+def convert(
+    function: Any, precision: str = "float32", calibration: Sequence[np.ndarray] = ()
+) -> bytes:
+    """Builtin ops only, float32 in and out. int8 takes its ranges from `calibration`."""
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
+    if precision != "float32":
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    if precision == "float16":
+        converter.target_spec.supported_types = [tf.float16]
+    if precision == "int8":
+        converter.representative_dataset = lambda: ([image[np.newaxis]] for image in calibration)
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+        return bytes(converter.convert())
+
+
+def self_contained(network: bytes, info: ModelInfo) -> bytes:
+    """A converted network between the steps that take a raw image and give its mask."""
+    steps = info.preprocessing
+    image = tf.TensorSpec((1, None, None, None), tf.uint8, name="image")
+    classes = len(info.class_names) if len(info.class_names) > 2 else 1
+    coarse = tf.TensorSpec((1, *steps.size, classes), name="coarse")
+
+    def before(image: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(graph.prepare(image, steps), (1, *steps.size, steps.channels))
+
+    def after(coarse: tf.Tensor, image: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        outputs = graph.finish(coarse, tf.shape(image)[1:3], info.threshold)
+        return outputs["mask"], outputs["probabilities"]
+
+    return splice(
+        convert(_frozen(before, image)), network, convert(_frozen(after, coarse, image)), info
+    )
+
+
+def _frozen(function: Callable[..., Any], *inputs: tf.TensorSpec) -> Any:
+    traced = tf.function(function, autograph=False).get_concrete_function(*inputs)
+    return convert_variables_to_constants_v2(traced)
+
+
+def tflite_predictor(content: bytes) -> Predictor:
+    run = Interpreter(model_content=content, num_threads=usable_cores()).get_signature_runner()
+
+    def predict(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        outputs = run(image=np.ascontiguousarray(image[np.newaxis]))
+        return outputs["mask"][0], outputs["probabilities"][0]
+
+    return predict

@@ -1,0 +1,100 @@
+"""Batch in, probabilities out, from LiteRT or Keras."""
+
+import os
+import queue
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+
+from tfmedseg.errors import InputError
+from tfmedseg.parallel import ordered_map, usable_cores
+
+if TYPE_CHECKING:
+    import keras
+
+
+class Runtime(Protocol):
+    """Maps (batch, height, width, channels) to (batch, height, width, classes)."""
+
+    input_shape: tuple[int | None, ...]
+    classes: int
+
+    def __call__(self, batch: np.ndarray) -> np.ndarray: ...
+
+
+class LiteRuntime:
+    """Spreads one image over all cores, and a batch one image to a core. Safe across threads."""
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+        self._wide = self._start(usable_cores())
+        self._wide_lock = threading.Lock()
+        self._narrow: queue.SimpleQueue[Interpreter] = queue.SimpleQueue()
+        (given,), (taken,) = self._wide.get_input_details(), self._wide.get_output_details()
+        self._input, self._output = given["index"], taken["index"]
+        self.input_shape: tuple[int | None, ...] = tuple(given["shape"][1:].tolist())
+        self.classes = int(taken["shape"][-1])
+
+    @classmethod
+    def load(cls, path: Path) -> "LiteRuntime":
+        try:
+            return cls(path.read_bytes())
+        except (OSError, ValueError, RuntimeError) as error:
+            raise InputError(
+                f"{path}: it is damaged or unreadable. Restore it, or delete it to run on Keras."
+            ) from error
+
+    def __call__(self, batch: np.ndarray) -> np.ndarray:
+        if len(batch) == 1:
+            with self._wide_lock:
+                return self._run(self._wide, batch[0])[np.newaxis]
+        return np.stack(list(ordered_map(self._run_on_one_core, batch)))
+
+    def _start(self, threads: int) -> Interpreter:
+        interpreter = Interpreter(model_content=self._content, num_threads=threads)
+        interpreter.allocate_tensors()
+        return interpreter
+
+    def _run_on_one_core(self, image: np.ndarray) -> np.ndarray:
+        try:
+            interpreter = self._narrow.get_nowait()
+        except queue.Empty:
+            interpreter = self._start(1)
+        try:
+            return self._run(interpreter, image)
+        finally:
+            self._narrow.put(interpreter)
+
+    def _run(self, interpreter: Interpreter, image: np.ndarray) -> np.ndarray:
+        interpreter.set_tensor(self._input, image[np.newaxis])
+        interpreter.invoke()
+        return np.asarray(interpreter.get_tensor(self._output)[0])
+
+
+class KerasRuntime:
+    def __init__(self, model: "keras.Model") -> None:
+        self.model = model
+        self.input_shape = tuple(model.inputs[0].shape[1:])
+        output = model.output if len(model.outputs) > 1 else {"probabilities": model.outputs[0]}
+        self.classes = int(output["probabilities"].shape[-1])
+
+    def __call__(self, batch: np.ndarray) -> np.ndarray:
+        output = self.model.predict_on_batch(batch)
+        return np.asarray(output["probabilities"] if isinstance(output, dict) else output, "f")
+
+
+def has_gpu() -> bool:
+    """Asks TensorFlow only where a driver is loaded, as the question costs seconds."""
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if hidden or not any(map(os.path.exists, ("/dev/nvidiactl", "/dev/dxg"))):
+        return False
+    import keras
+
+    if keras.backend.backend() != "tensorflow":
+        return any(device.startswith("gpu") for device in keras.distribution.list_devices())
+    import tensorflow as tf
+
+    return bool(tf.config.list_physical_devices("GPU"))

@@ -1,0 +1,108 @@
+"""Finds the scans below a folder."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from tfmedseg.errors import InputError
+
+RASTER_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff"),
+    *(".bmp", ".pgm", ".ppm", ".pbm", ".gif", ".webp"),
+)
+NIFTI_SUFFIXES = (".nii.gz", ".nii")
+DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
+# Listed so that they are refused by name instead of passed over as notes.
+UNREAD_SUFFIXES = (".heic", ".avif", ".jp2", ".mha", ".mhd", ".nrrd", ".svs", ".ndpi", ".mrxs")
+_SCAN_SUFFIXES = RASTER_SUFFIXES + NIFTI_SUFFIXES + DICOM_SUFFIXES + UNREAD_SUFFIXES
+_NOTE_SUFFIXES = (".txt", ".md", ".csv", ".json", ".geojson", ".xml", ".db", ".ini", ".pdf")
+_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
+
+
+class Source(NamedTuple):
+    """A scan on disk. Plain strings keep a listing of a million files small.
+
+    Attributes:
+        name: Its path below the folder searched, with forward slashes. A DICOM series is
+            named after its folder.
+        files: One file, or the slices of a series.
+    """
+
+    name: str
+    files: tuple[str, ...]
+
+    @property
+    def stem(self) -> str:
+        """The name without its extension."""
+        return strip_suffix(self.name)
+
+
+def strip_suffix(name: str) -> str:
+    """Removes only a scan's extension: the dots in `1.2.840.7` belong to the name."""
+    lowered = name.lower()
+    return next((name[: -len(end)] for end in _SCAN_SUFFIXES if lowered.endswith(end)), name)
+
+
+def walk(root: Path, skip: Path | None = None) -> Iterator[tuple[str, list[str]]]:
+    """Each visible folder below `root` with its visible files, sorted. Links are followed."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename}: this folder cannot be listed ({error.strerror}).")
+
+    skipped = os.path.realpath(skip) if skip else None
+    for folder, children, files in os.walk(root, onerror=refuse, followlinks=True):
+        here = Path(folder)
+        above = {os.path.realpath(parent) for parent in (here, *here.parents)} | {skipped}
+        children[:] = sorted(
+            child
+            for child in children
+            if not child.startswith(".")
+            and child not in _SYSTEM_FOLDERS
+            and os.path.realpath(here / child) not in above
+        )
+        yield folder, sorted(name for name in files if not name.startswith("."))
+
+
+def find_scans(root: Path, skip: Path | None = None) -> list[Source]:
+    """The file `root`, or every scan below the folder `root` except those below `skip`."""
+    if not root.exists():
+        raise InputError(f"{root}: there is no such file or folder. Check the path.")
+    if not root.is_dir():
+        return [Source(root.name, (str(root),))]
+    sources = []
+    for folder, names in walk(root, skip):
+        below = Path(folder).relative_to(root).as_posix()
+        prefix = "" if below == "." else f"{below}/"
+        dicom_files = []
+        for name in names:
+            path, lowered = os.path.join(folder, name), name.lower()
+            if lowered.endswith(RASTER_SUFFIXES + NIFTI_SUFFIXES + UNREAD_SUFFIXES):
+                sources.append(Source(prefix + name, (path,)))
+            elif lowered.endswith(DICOM_SUFFIXES) or (
+                not lowered.endswith(_NOTE_SUFFIXES) and is_dicom(Path(path))
+            ):
+                dicom_files.append(Path(path))
+        if dicom_files:
+            sources += _dicom_sources(dicom_files, prefix, prefix[:-1] or root.resolve().name)
+    return sources
+
+
+def is_dicom(path: Path) -> bool:
+    if path.name.lower().endswith(RASTER_SUFFIXES + NIFTI_SUFFIXES) or not path.is_file():
+        return False
+    from pydicom import misc
+
+    return misc.is_dicom(path)
+
+
+def _dicom_sources(files: list[Path], prefix: str, folder_name: str) -> list[Source]:
+    from tfmedseg.io.dicom_series import group_series
+
+    scans = group_series(files)
+    series = [scan for scan in scans if len(scan) > 1]
+    sources = [Source(prefix + scan[0].name, (str(scan[0]),)) for scan in scans if len(scan) == 1]
+    for number, slices in enumerate(series, 1):
+        name = folder_name if len(series) == 1 else f"{folder_name}_series{number}"
+        sources.append(Source(name, tuple(map(str, slices))))
+    return sources

@@ -1,0 +1,46 @@
+"""Plain functions that build the pieces every architecture shares, in 2D or 3D."""
+
+from keras import KerasTensor, layers
+
+# Short runs take a few hundred steps; Keras's 0.99 would leave the statistics stale.
+NORM_MOMENTUM = 0.9
+NORM_EPSILON = 1e-5
+
+
+def spatial_rank(x: KerasTensor) -> int:
+    return len(x.shape) - 2
+
+
+def conv(x: KerasTensor, filters: int, kernel: int, name: str, **options: object) -> KerasTensor:
+    layer = layers.Conv2D if spatial_rank(x) == 2 else layers.Conv3D
+    return layer(filters, kernel, name=name, **{"padding": "same", **options})(x)
+
+
+def norm(x: KerasTensor, name: str, activation: str | None = "relu") -> KerasTensor:
+    x = layers.BatchNormalization(momentum=NORM_MOMENTUM, epsilon=NORM_EPSILON, name=name)(x)
+    return layers.Activation(activation, name=f"{name}_{activation}")(x) if activation else x
+
+
+def conv_norm(
+    x: KerasTensor,
+    filters: int,
+    kernel: int,
+    name: str,
+    activation: str | None = "relu",
+    dilation: int = 1,
+    use_bias: bool = False,
+) -> KerasTensor:
+    x = conv(x, filters, kernel, name, dilation_rate=dilation, use_bias=use_bias)
+    return norm(x, f"{name}_norm", activation)
+
+
+def double_conv(x: KerasTensor, filters: int, name: str) -> KerasTensor:
+    return conv_norm(conv_norm(x, filters, 3, f"{name}_a"), filters, 3, f"{name}_b")
+
+
+def residual_block(x: KerasTensor, filters: int, name: str) -> KerasTensor:
+    """Two 3x3 convolutions added to a 1x1 projection of the input."""
+    shortcut = conv_norm(x, filters, 1, f"{name}_shortcut", activation=None)
+    x = conv_norm(x, filters, 3, f"{name}_a")
+    x = conv_norm(x, filters, 3, f"{name}_b", activation=None)
+    return layers.ReLU(name=name)(layers.Add(name=f"{name}_sum")([x, shortcut]))

@@ -1,0 +1,98 @@
+"""Keras losses for `model.compile`."""
+
+from typing import Any
+
+import keras
+from keras import KerasTensor, ops
+
+from tfmedseg.losses import terms
+
+
+class _SegmentationLoss(keras.losses.Loss):
+    """Runs in float32 under any precision policy, and serialises its settings."""
+
+    def __init__(self, settings: dict[str, Any], **kwargs: Any) -> None:
+        super().__init__(**{**kwargs, "dtype": "float32"})
+        self.settings = settings
+
+    def call(self, y_true: KerasTensor, y_pred: KerasTensor) -> KerasTensor:
+        return self.per_image(*terms.aligned(y_true, y_pred), **self.settings)
+
+    def per_image(self, truth: KerasTensor, predicted: KerasTensor, /, **settings: Any) -> Any:
+        raise NotImplementedError
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), **self.settings}
+
+
+@keras.saving.register_keras_serializable("tfmedseg")
+class BoundaryAwareLoss(_SegmentationLoss):
+    """BAS-SegNet's loss: cross-entropy + Dice + focal + cross-entropy on the boundary.
+
+    Args:
+        boundary_weight: Weight of the boundary term.
+        focal_alpha: The focal term's weight on foreground pixels.
+        focal_gamma: The focal term's exponent.
+        inner_boundary: Use the paper's boundary, the mask minus its erosion. It holds only
+            foreground and so rewards spilling over; the default band lies on both sides.
+        presence_weight: Weight of a term on whether the image holds a lesion at all.
+    """
+
+    def __init__(
+        self,
+        boundary_weight: float = 0.5,
+        focal_alpha: float = 0.25,
+        focal_gamma: float = 2.0,
+        inner_boundary: bool = False,
+        presence_weight: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        settings = {
+            "boundary_weight": boundary_weight,
+            "focal_alpha": focal_alpha,
+            "focal_gamma": focal_gamma,
+            "inner_boundary": inner_boundary,
+            "presence_weight": presence_weight,
+        }
+        super().__init__(settings, **kwargs)
+
+    def per_image(self, truth: KerasTensor, predicted: KerasTensor, /, **settings: Any) -> Any:
+        entropy = terms.cross_entropy_map(truth, predicted)
+        focal = terms.focal_weight(
+            truth, predicted, settings["focal_alpha"], settings["focal_gamma"]
+        )
+        loss = terms.image_mean(entropy * (1 + focal)) + terms.tversky(truth, predicted)
+        if settings["boundary_weight"]:
+            band = terms.boundary_band(truth, settings["inner_boundary"])
+            on_band = ops.divide_no_nan(terms.image_mean(entropy * band), terms.image_mean(band))
+            loss += settings["boundary_weight"] * on_band
+        if settings["presence_weight"]:
+            loss += settings["presence_weight"] * terms.presence(truth, predicted)
+        return loss
+
+
+@keras.saving.register_keras_serializable("tfmedseg")
+class TverskyDiceLoss(_SegmentationLoss):
+    """MC-CBAM U-Net's loss: the mean of the Tversky and Dice losses.
+
+    Args:
+        false_negative_weight: Tversky's weight on missed pixels; false positives get the rest.
+    """
+
+    def __init__(self, false_negative_weight: float = 0.7, **kwargs: Any) -> None:
+        super().__init__({"false_negative_weight": false_negative_weight}, **kwargs)
+
+    def per_image(self, truth: KerasTensor, predicted: KerasTensor, /, **settings: Any) -> Any:
+        return (terms.tversky(truth, predicted, **settings) + terms.tversky(truth, predicted)) / 2
+
+
+@keras.saving.register_keras_serializable("tfmedseg")
+class DiceCrossEntropyLoss(_SegmentationLoss):
+    """Dice for each image + cross-entropy, the usual baseline."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__({}, **kwargs)
+
+    def per_image(self, truth: KerasTensor, predicted: KerasTensor, /, **settings: Any) -> Any:
+        entropy = terms.image_mean(terms.cross_entropy_map(truth, predicted))
+        return entropy + terms.tversky(truth, predicted)

@@ -1,0 +1,50 @@
+"""Encoders that any 2D architecture can share."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import keras
+from keras import KerasTensor
+
+from tfmedseg.errors import UsageError
+from tfmedseg.models.encoders.imagenet import load_imagenet_weights
+from tfmedseg.models.encoders.mobilenet import mobilenet_v4_small
+from tfmedseg.models.encoders.resnet import resnet
+
+
+class Encoder(NamedTuple):
+    build: Callable[[KerasTensor], list[KerasTensor]]
+    repository: str
+
+
+ENCODERS = {
+    # ResNet-18 without the second block of its two finest stages, a third of its work.
+    "resnet14": Encoder(
+        partial(resnet, depths=(1, 1, 2, 2), bottleneck=False), "timm/resnet18.a1_in1k"
+    ),
+    "resnet18": Encoder(
+        partial(resnet, depths=(2, 2, 2, 2), bottleneck=False), "timm/resnet18.a1_in1k"
+    ),
+    "resnet34": Encoder(
+        partial(resnet, depths=(3, 4, 6, 3), bottleneck=False), "timm/resnet34.a1_in1k"
+    ),
+    "resnet50": Encoder(
+        partial(resnet, depths=(3, 4, 6, 3), bottleneck=True), "timm/resnet50.a1_in1k"
+    ),
+    "mobilenetv4": Encoder(mobilenet_v4_small, "timm/mobilenetv4_conv_small.e2400_r224_in1k"),
+}
+
+
+def encode(x: KerasTensor, encoder: str) -> list[KerasTensor]:
+    """The encoder's features at strides 2, 4, 8, 16 and 32."""
+    if encoder not in ENCODERS:
+        raise UsageError(f"Unknown encoder {encoder!r}. Choose from {', '.join(ENCODERS)}.")
+    return ENCODERS[encoder].build(x)
+
+
+def initialise_encoder(model: keras.Model, encoder: str, weights: str | None) -> None:
+    if weights == "imagenet":
+        load_imagenet_weights(model, ENCODERS[encoder].repository, model.input_shape[-1])
+    elif weights is not None:
+        raise UsageError(f"encoder_weights must be 'imagenet' or None, not {weights!r}.")

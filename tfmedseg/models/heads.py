@@ -1,0 +1,50 @@
+"""From features to probabilities."""
+
+import numpy as np
+from keras import KerasTensor, initializers, layers
+
+from tfmedseg.errors import UsageError
+from tfmedseg.layers import PresenceGate, ResizeLike
+from tfmedseg.layers.blocks import conv
+
+# Lesions are small. Starting near that prior spares the first steps from learning it.
+_FOREGROUND_LOGIT = -2.0
+
+
+def probability_head(
+    x: KerasTensor, image: KerasTensor, num_classes: int, context: KerasTensor | None = None
+) -> KerasTensor:
+    """Float32 probabilities at the image's size: a sigmoid for one class, else a softmax.
+
+    With `context`, features of the whole image decide whether each class is there at all.
+    """
+    if num_classes < 1:
+        raise UsageError(f"num_classes must be 1 or more, not {num_classes}.")
+    prior = np.full(num_classes, _FOREGROUND_LOGIT)
+    prior[0] = 0 if num_classes > 1 else prior[0]
+    bias = initializers.Constant(prior.tolist())
+    x = conv(x, num_classes, 1, "logits", dtype="float32", bias_initializer=bias)
+    if None in x.shape[1:-1] or x.shape[1:-1] != image.shape[1:-1]:
+        x = ResizeLike(dtype="float32", name="logits_resized")([x, image])
+    activation = "sigmoid" if num_classes == 1 else "softmax"
+    if context is None:
+        return layers.Activation(activation, dtype="float32", name="probabilities")(x)
+    x = layers.Activation(activation, dtype="float32", name="ungated")(x)
+    presence = _presence(context, max(num_classes - 1, 1))
+    return PresenceGate(dtype="float32", name="probabilities")([x, presence])
+
+
+def _presence(context: KerasTensor, classes: int) -> KerasTensor:
+    pooled = [
+        layers.GlobalAveragePooling2D(keepdims=True, name="presence_mean")(context),
+        layers.GlobalMaxPooling2D(keepdims=True, name="presence_peak")(context),
+    ]
+    return layers.Conv2D(
+        classes,
+        1,
+        activation="sigmoid",
+        kernel_initializer="zeros",
+        bias_initializer=initializers.Constant(2.0),
+        dtype="float32",
+        name="presence",
+    )(layers.Concatenate(name="presence_features")(pooled))

@@ -1,0 +1,96 @@
+"""Copies of a network with another precision, input size or set of classes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+
+from tfmedseg.models.encoders.imagenet import refit_channels
+
+LayerEdit = Callable[[dict[str, Any]], None]
+
+
+def rebuilt(
+    model: keras.Model, policy: str = "float32", input_shape: tuple[int, ...] | None = None
+) -> keras.Model:
+    """An uncompiled, wholly trainable copy. Layers that make the output stay in float32."""
+    in_head = _head_layers(model)
+
+    def edit(config: dict[str, Any]) -> None:
+        if "batch_shape" in config:
+            config["batch_shape"] = (None, *input_shape) if input_shape else config["batch_shape"]
+        else:
+            config["dtype"] = "float32" if config["name"] in in_head else policy
+            config["trainable"] = True
+
+    copy = _edited(model, edit)
+    for layer in model.layers:
+        if layer.weights:
+            copy.get_layer(layer.name).set_weights(layer.get_weights())
+    return copy
+
+
+def for_inference(model: keras.Model, input_shape: tuple[int, ...]) -> keras.Model:
+    """The probabilities alone, at one size, without the dilated taps that meet only padding."""
+    sized = rebuilt(model, input_shape=input_shape)
+    dead = {layer.name for layer in sized.layers if _sees_only_centre(layer)}
+
+    def edit(config: dict[str, Any]) -> None:
+        if config["name"] in dead:
+            config.update(kernel_size=1, dilation_rate=1)
+
+    folded = _edited(sized, edit) if dead else sized
+    for layer in sized.layers if dead else ():
+        weights = layer.get_weights()
+        if layer.name in dead:
+            row, column = (side // 2 for side in layer.kernel_size)
+            weights[0] = weights[0][row, column][np.newaxis, np.newaxis]
+        if weights:
+            folded.get_layer(layer.name).set_weights(weights)
+    return probabilities_only(folded)
+
+
+def probabilities_only(model: keras.Model) -> keras.Model:
+    if len(model.outputs) == 1:
+        return model
+    return keras.Model(model.input, model.output["probabilities"], name=model.name)
+
+
+def copy_matching_weights(source: keras.Model, target: keras.Model, with_head: bool) -> None:
+    """For the same architecture, perhaps with other channels, or (without the head) classes."""
+    channels = source.inputs[0].shape[-1], target.inputs[0].shape[-1]
+    for layer in target.layers:
+        if layer.weights and (with_head or layer.name not in ("logits", "presence")):
+            weights = source.get_layer(layer.name).get_weights()
+            if weights[0].shape != layer.weights[0].shape:
+                weights[0] = refit_channels(weights[0], *channels)
+            layer.set_weights(weights)
+
+
+def _edited(model: keras.Model, edit: LayerEdit) -> keras.Model:
+    config = keras.saving.serialize_keras_object(model)
+    config.pop("compile_config", None)
+
+    def visit(network: dict[str, Any]) -> None:
+        network.pop("build_config", None)
+        for layer in network["config"]["layers"]:
+            if "layers" in layer["config"]:
+                visit(layer)
+            elif "dtype" in layer["config"]:
+                edit(layer["config"])
+
+    visit(config)
+    return keras.saving.deserialize_keras_object(config)
+
+
+def _head_layers(model: keras.Model) -> set[str]:
+    names = ("logits", "presence", "ungated", "probabilities", "embedding")
+    return {model.layers[-1].name, "logits_resized", *names}
+
+
+def _sees_only_centre(layer: keras.Layer) -> bool:
+    if type(layer) is not keras.layers.Conv2D or layer.padding != "same":
+        return False
+    axes = zip(layer.dilation_rate, layer.input.shape[1:3], layer.kernel_size, strict=True)
+    return all(rate >= extent and kernel % 2 and rate > 1 for rate, extent, kernel in axes)

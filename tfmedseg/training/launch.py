@@ -1,0 +1,166 @@
+"""`train`: checks the call and the data, and only then loads TensorFlow."""
+
+import hashlib
+import json
+import math
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tfmedseg.data import Dataset, load_dataset
+from tfmedseg.data.loading import Location
+from tfmedseg.errors import InputError, UsageError
+from tfmedseg.inference import Segmenter
+from tfmedseg.model_folder import INFO_FILE, locate, preset_names, read_info
+from tfmedseg.models.registry import require_architecture
+from tfmedseg.training.progress import progress_bar
+from tfmedseg.training.recipes import DEFAULT_MODEL, Recipe, named_recipe
+from tfmedseg.training.run_folder import Plan, claim, read_plan, require_usable
+
+_FINE_TUNING_RATE = 5e-4
+
+
+def train(
+    data: Dataset | Location | Sequence[Location] | Callable[[], Dataset],
+    out: Location,
+    *,
+    model: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    recipe: Recipe | str | None = None,
+    start_from: Location | None = None,
+    minutes: float | None = None,
+    seed: int | None = None,
+    resume: bool = False,
+    progress: bool = True,
+    **changes: Any,
+) -> Segmenter:
+    """Trains a model into the new folder `out`.
+
+    >>> segmenter = train("BUSI/", "runs/first", minutes=5)
+
+    Args:
+        data: A `Dataset`, or one or more data folders.
+        model: An architecture's name; by default one that suits the data.
+        options: The architecture's own arguments, such as `{"encoder": "resnet34"}`.
+        recipe: "default", "paper", or a `Recipe`.
+        start_from: A preset or model folder to fine-tune, also to other classes.
+        minutes: Fits the schedule to this time instead of to a number of epochs.
+        seed: For the weights and the augmentation. It leaves the split alone.
+        resume: Continues the run in `out`, or starts it if it had not begun.
+        changes: Fields of the recipe, such as `epochs=30`.
+    """
+    started, folder = time.monotonic(), Path(out)
+    changes = {name: value for name, value in changes.items() if value is not None}
+    if minutes is not None and ("epochs" in changes or not 0 < minutes < math.inf):
+        raise UsageError("Give either minutes (above 0) or epochs, not both.")
+    if seed is not None and not 0 <= seed < 2**32:
+        raise UsageError(f"The seed must lie between 0 and {2**32 - 1}.")
+    require_usable(folder, resume)
+    if start_from and str(start_from) not in preset_names():
+        start_from = locate(start_from).resolve()
+    asked = {
+        "model": model,
+        "options": dict(options) if options else None,
+        "recipe": recipe.to_dict() if isinstance(recipe, Recipe) else recipe,
+        "start_from": start_from and str(start_from),
+        "minutes": minutes,
+        "seed": seed,
+        **changes,
+    }
+    asked = {name: value for name, value in asked.items() if value is not None}
+    plan = _draft_plan(asked, recipe, changes)
+
+    data = data if isinstance(data, Dataset) else data() if callable(data) else load_dataset(data)
+    data = _trainable(data)
+    fitted = plan.recipe.fitted_to(data.fingerprint, plan.model)
+    plan = replace(plan, recipe=fitted, data_digest=_digest(data))
+    with claim(folder, resume):
+        plan = _continued(folder, plan)
+        if not (folder / INFO_FILE).exists():
+            # TensorFlow leaves oneDNN off on CPUs where it still trains a quarter faster.
+            os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+            with progress_bar(_headline(plan, data), progress) as report:
+                from tfmedseg.training.fitting import fit
+
+                fit(folder, plan, data, started, report)
+    return Segmenter.load(folder)
+
+
+def _draft_plan(
+    asked: dict[str, Any], recipe: Recipe | str | None, changes: dict[str, Any]
+) -> Plan:
+    model, options, inherited = asked.get("model", DEFAULT_MODEL), asked.get("options", {}), {}
+    if start_from := asked.get("start_from"):
+        parent = read_info(locate(start_from))
+        if options or asked.get("model", parent.architecture) != parent.architecture:
+            raise UsageError(
+                "--from keeps its model's architecture. Leave out --model and --option."
+            )
+        model, options = parent.architecture, parent.training.get("options", {})
+        if recipe in (None, "default"):
+            inherited = {"size": parent.preprocessing.size, "learning_rate": _FINE_TUNING_RATE}
+    else:
+        require_architecture(model)
+    chosen = recipe if isinstance(recipe, Recipe) else named_recipe(recipe or "default", model)
+    if unknown := changes.keys() - vars(chosen).keys():
+        raise UsageError(f"train has no setting {min(unknown)!r}. See tfmedseg.Recipe.")
+    if isinstance(changes.get("size"), int):
+        changes = {**changes, "size": (changes["size"],) * 2}
+    chosen = replace(chosen, **{**inherited, **changes})
+    as_stored = json.loads(json.dumps(asked, default=vars))
+    minutes, seed = asked.get("minutes"), asked.get("seed", 0)
+    return Plan(model, options, chosen, minutes, seed, start_from, as_stored, data_digest="")
+
+
+def _trainable(data: Dataset) -> Dataset:
+    """Leaves out copies of held-out images, which even official splits contain."""
+    rank = {"train": 0, "val": 1, "test": 2}
+    furthest: dict[str, int] = {}
+    for example in data.examples:
+        digest = example.facts.digest
+        furthest[digest] = max(furthest.get(digest, 0), rank[example.split])
+    kept = [e for e in data.examples if rank[e.split] == furthest[e.facts.digest]]
+    data = Dataset(kept, data.class_names, data.notes)
+    data.train.require_images()
+    data.val.require_images()
+    if not any(example.classes for example in data.train):
+        raise InputError(
+            f"{data.roots[0]}: every training mask is empty. Check the masks with tfmedseg inspect."
+        )
+    return data
+
+
+def _digest(data: Dataset) -> str:
+    cases = sorted(f"{e.facts.digest} {e.split} {sorted(e.classes)}" for e in data.examples)
+    return hashlib.sha256(json.dumps([cases, data.class_names]).encode()).hexdigest()[:16]
+
+
+def _continued(folder: Path, plan: Plan) -> Plan:
+    stored = read_plan(folder)
+    if stored is None:
+        return plan
+    if stored.data_digest != plan.data_digest:
+        raise InputError(
+            f"{folder}: this run began on other images, classes or splits. Give the same data "
+            "and data options, or start a new run."
+        )
+    effective = json.loads(json.dumps({**vars(stored), **vars(stored.recipe)}, default=vars))
+    for name, value in plan.asked.items():
+        if value not in (stored.asked.get(name), effective[name]):
+            raise UsageError(
+                f"{folder}: this run began with another {name} than {value}. Leave that out, or "
+                "go on from it in a new run with --from."
+            )
+    return stored
+
+
+def _headline(plan: Plan, data: Dataset) -> str:
+    size = " x ".join(map(str, plan.recipe.size or ()))
+    length = f"{plan.minutes:g} minutes" if plan.minutes else f"{plan.recipe.epochs} epochs"
+    return (
+        f"Training {plan.model} at {size} for {length} on {len(data.train)} images "
+        f"({len(data.val)} val, {len(data.test)} test)."
+    )
