@@ -7,7 +7,7 @@ from io import BytesIO
 
 import highdicom
 import numpy as np
-from pydicom import Dataset
+from pydicom import Dataset, uid
 from pydicom.pixels import pack_bits
 from pydicom.sr.codedict import codes
 
@@ -36,14 +36,20 @@ def encode_segmentation(
         )
     sources = [_as_source(read_header(path)) for path in scan.files]
     frames = _in_stored_order(mask.reshape(-1, *mask.shape[-2:]), scan, sources)
-    is_unplaced_loop = len(frames) > 1 and scan.affine is None
+    is_placed = geometry.position(sources[0]) and geometry.orientation(sources[0])
+    true_class = sources[0].get("SOPClassUID")
+    if not is_placed:
+        # Without positions highdicom takes one frame, of a few classes; it is put right below.
+        sources[0].SOPClassUID = uid.SecondaryCaptureImageStorage
+        sources[0].pop("FrameOfReferenceUID", None)
+        sources[0].NumberOfFrames = 1
     content = BytesIO()
     # highdicom's warnings and errors quote header values, the patient's name among them.
     with warnings.catch_warnings(action="ignore"):
         try:
             segmentation = highdicom.seg.Segmentation(
                 source_images=sources,
-                pixel_array=frames[:1] if is_unplaced_loop else frames,
+                pixel_array=frames if is_placed else frames[:1],
                 segmentation_type="BINARY",
                 segment_descriptions=_describe_segments(class_names, software),
                 series_instance_uid=highdicom.UID(),
@@ -58,8 +64,11 @@ def encode_segmentation(
                 omit_empty_frames=False,
                 specific_character_set="ISO_IR 192",
             )
-            if is_unplaced_loop:
+            if not is_placed and len(frames) > 1:
                 _extend_to_loop(segmentation, frames)
+            for element in segmentation.iterall():
+                if element.keyword == "ReferencedSOPClassUID":
+                    element.value = true_class
             segmentation.save_as(content)
         except (AttributeError, KeyError, TypeError, ValueError):
             raise InputError(
@@ -75,15 +84,12 @@ def _as_source(header: Dataset) -> Dataset:
     for element in header:
         if element.VR in _OLD_SEPARATORS and isinstance(element.value, str):
             element.value = element.value.replace(_OLD_SEPARATORS[element.VR], "")
-    if not (geometry.position(header) and geometry.orientation(header)):
-        header.pop("FrameOfReferenceUID", None)
-    elif "PixelSpacing" in header and not header.get("SliceThickness"):
+    if "PixelSpacing" in header and not header.get("SliceThickness"):
         header.SliceThickness = header.get("SpacingBetweenSlices") or 1
     return header
 
 
 def _extend_to_loop(segmentation: Dataset, frames: np.ndarray) -> None:
-    """highdicom writes one frame where the source has no positions; add the others."""
     groups, planes = [], []
     for first in segmentation.PerFrameFunctionalGroupsSequence:
         segment = first.SegmentIdentificationSequence[0].ReferencedSegmentNumber

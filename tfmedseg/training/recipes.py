@@ -13,6 +13,7 @@ SCHEDULES = ("decay", "plateau", "constant")
 _SMALL_MODEL_SIDE = 128
 _LARGE_MODEL_SIDE = 256
 _SIDE_STEP = 16
+_MOST_SQUEEZE = 1.6
 _DEFAULT_STEPS = 5000
 
 
@@ -110,7 +111,9 @@ def named_recipe(name: str, model: str) -> Recipe:
 
 
 def _network_size(shape: tuple[int, ...], side: int) -> tuple[int, int]:
-    """About `side` squared, in the data's proportions, and no larger than the data."""
+    """About `side` squared and no larger than the data; square unless the data is far from it."""
+    if max(shape) < _MOST_SQUEEZE * min(shape):
+        shape = (round(math.sqrt(shape[0] * shape[1])),) * 2
     scale = min(side / math.sqrt(shape[0] * shape[1]), 1)
     height, width = (max(round(length * scale / _SIDE_STEP), 2) * _SIDE_STEP for length in shape)
     return height, width

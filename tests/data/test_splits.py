@@ -1,0 +1,76 @@
+from collections import Counter, defaultdict
+
+import cv2
+import pytest
+
+from tests.files import box, dicom, noise, pairs, save
+from tfmedseg import load_dataset
+from tfmedseg.data.repeats import find_repeats
+from tfmedseg.data.splitting import link_groups
+
+
+def sides(data, key):
+    found = defaultdict(set)
+    for example in data.examples:
+        found[key(example.name)].add(example.split)
+    return found
+
+
+@pytest.mark.parametrize("name", ["{p}_{n}", "{p}/scan{n}", "view{n}-patient{i}", "{p}-{n}"])
+def test_a_patient_stays_in_one_split(name, tmp_path):
+    patient_of = {}
+    for index in range(40):
+        i, n = divmod(index, 4)
+        stem = name.format(p="ABCDEFGHIJ"[i] * 3, i=i, n=n)
+        save(tmp_path / f"images/{stem}.png", noise(index))
+        save(tmp_path / f"masks/{stem}.png", box())
+        patient_of[f"images/{stem}.png"] = i
+    found = sides(load_dataset(tmp_path), patient_of.get)
+    assert Counter(map(tuple, found.values())) == {("train",): 7, ("val",): 1, ("test",): 2}
+
+
+def test_dicom_patients_stay_together(tmp_path):
+    for index in range(20):
+        dicom(tmp_path / f"images/{index}.dcm", noise(index), PatientID=f"x{index % 5}")
+        save(tmp_path / f"masks/{index}.png", box())
+    found = sides(load_dataset(tmp_path), lambda name: int(name[7:-4]) % 5)
+    assert all(len(splits) == 1 for splits in found.values())
+
+
+def test_split_is_seeded_and_stratified(tmp_path):
+    pairs(tmp_path, [box()] * 40 + [box(0)] * 10)
+    first, again, other = (load_dataset(tmp_path, seed=seed) for seed in (0, 0, 1))
+    assert [e.name for e in first.test] == [e.name for e in again.test]
+    assert [e.name for e in first.test] != [e.name for e in other.test]
+    assert Counter(e.split for e in first.examples if not e.classes) == {
+        "train": 7,
+        "val": 1,
+        "test": 2,
+    }
+
+
+def test_repeats_stay_together_also_across_folders(tmp_path):
+    for index in range(20):
+        image = cv2.resize(noise(index, (24, 24)), (200, 160), interpolation=cv2.INTER_CUBIC)
+        copy = cv2.putText(image[3:, 4:].copy(), "LT", (5, 20), 0, 0.6, 255)
+        for folder, pixels in (("a", image), ("b", copy)):
+            save(tmp_path / f"{folder}/images/{index}.jpg", pixels)
+            save(tmp_path / f"{folder}/masks/{index}.png", box(size=pixels.shape))
+    data = load_dataset(tmp_path / "a", tmp_path / "b")
+    assert all(len(splits) == 1 for splits in sides(data, str).values())
+    assert len(data.test) == 8
+
+
+def test_val_is_carved_from_train_and_test_is_left(tmp_path):
+    pairs(tmp_path / "train", [box()] * 16)
+    save(tmp_path / "test/images/0.png", noise(99))
+    save(tmp_path / "test/masks/0.png", box())
+    data = load_dataset(tmp_path)
+    assert (len(data.train), len(data.val), len(data.test)) == (14, 2, 1)
+
+
+def test_most_of_busis_known_repeats_are_caught(shared):
+    examples = load_dataset(shared / "busi").examples
+    repeats = find_repeats([example.facts for example in examples])
+    assert all(examples[a].group == examples[b].group for a, b in repeats)
+    assert len(examples) - len(set(link_groups([None] * len(examples), repeats))) >= 183

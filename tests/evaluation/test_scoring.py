@@ -1,0 +1,84 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests import files
+from tests.files import box, pairs, save
+from tfmedseg import Scan, evaluate, load_dataset
+from tfmedseg.errors import InputError
+from tfmedseg.evaluation.measures import score_lesion
+from tfmedseg.evaluation.selection import select_cases
+from tfmedseg.io import write_mask
+from tfmedseg.preprocessing import Preprocessing
+
+
+def test_metrics_of_a_shifted_box():
+    scores = score_lesion(box(1) > 0, box(1, at=(8, 14)) > 0, (2.0, 0.5))
+    assert scores["dice"] == scores["precision"] == scores["recall"] == 0.75
+    assert (scores["iou"], scores["hd"], scores["volume_difference"]) == (0.6, 2.0, 0)
+    assert scores["accuracy"] == 1 - 96 / (40 * 48)
+
+
+def test_misses_count_and_false_alarms_stand_apart(tmp_path):
+    pairs(tmp_path / "data", [box(), box(), box(0), box(0)])
+    for index, mask in enumerate([box(1), box(0), box(1), box(0)]):
+        save(tmp_path / f"theirs/{index}_pred.png", mask)
+    result = evaluate(tmp_path / "data", predictions=tmp_path / "theirs")
+    lesion = result.classes["lesion"]
+    assert (result.scored, result.unit) == ("every case", "px")
+    assert (lesion["missed"], lesion["false_alarms"], lesion["without_lesion"]) == (1, 1, 2)
+    assert lesion["metrics"]["dice"] == {"mean": 0.5, "low": 0, "high": 1}
+    assert lesion["metrics"]["hd95"]["mean"] == pytest.approx(math.hypot(40, 48) / 2)
+    assert lesion["pooled"]["dice"] == 0.5
+    assert [score.outcome for score in result.scores] == ["found", "missed", "false alarm", "clear"]
+
+
+def test_missing_and_misfitting_predictions_are_named(tmp_path):
+    data = load_dataset(pairs(tmp_path / "data", [box(), box()]), pixel_size=0.5)
+    save(tmp_path / "theirs/0.png", box())
+    with pytest.raises(InputError, match=r"images/1\.png"):
+        evaluate(data, predictions=tmp_path / "theirs")
+    save(tmp_path / "theirs/1.png", box().T.copy())
+    with pytest.raises(InputError, match="size"):
+        evaluate(data, predictions=tmp_path / "theirs")
+    save(tmp_path / "theirs/1.png", box()[::2, ::2].copy())
+    result = evaluate(data, predictions=tmp_path / "theirs")
+    assert (result.dice, result.unit) == (1, "mm")
+    assert "resized" in result.notes[0]
+
+
+@pytest.mark.parametrize("values", [(0, 128, 255), (0, 2, 4)])
+def test_predictions_as_indices_or_as_the_truths_values(values, tmp_path):
+    masks = [box(1) + box(2, at=(24, 28)), box(2)]
+    data = load_dataset(pairs(tmp_path / "data", np.array(values, np.uint8)[masks]))
+    for index, mask in enumerate(masks):
+        write_mask(tmp_path / f"ours/{index}.png", mask, Scan.from_array(mask), data.class_names)
+        save(tmp_path / f"indices/{index}.png", mask)
+    for folder in ("ours", "indices", "data/masks"):
+        assert evaluate(data, predictions=tmp_path / folder).dice == 1
+
+
+def test_a_model_is_scored_on_what_it_has_not_seen(tmp_path):
+    trained_on = load_dataset(pairs(tmp_path, [box()] * 20), seed=1)
+    info = trained_on.describe_model("unet", Preprocessing((32, 32), 1))
+    redrawn = load_dataset(tmp_path, seed=2)
+    for split in (None, "test"):
+        chosen = select_cases(redrawn, split, info)
+        assert [e.name for e in chosen.examples] == [e.name for e in trained_on.test]
+        assert "recorded test" in chosen.description
+    assert "has seen 16" in select_cases(redrawn, "all", info).notes[0]
+    assert len(select_cases(redrawn, None, replace(info, cases={})).examples) == 20
+
+
+def test_preset_scores_what_its_card_says(shared, segmenter):
+    result = evaluate(shared / "busi", segmenter)
+    recorded = segmenter.info.scores["busi test"]["classes"]["lesion"]
+    assert (result.cases, result.classes["lesion"]["with_lesion"]) == (159, 131)
+    assert result.dice == pytest.approx(recorded["metrics"]["dice"]["mean"], abs=0.005)
+
+
+def test_class_count_must_match_the_models(tmp_path, segmenter):
+    with pytest.raises(InputError, match="classes"):
+        evaluate(files.phantoms(tmp_path, 2, classes=3), segmenter)

@@ -1,0 +1,146 @@
+"""One mask from Keras, SavedModel and TFLite, for every architecture and preset."""
+
+import base64
+import json
+import shutil
+import socket
+import subprocess
+import time
+import urllib.request
+from dataclasses import replace
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+from tensorflow_serving.apis import prediction_log_pb2
+
+from tests import files
+from tests.models.test_contract import slim
+from tfmedseg import Segmenter, export_model, load_dataset
+from tfmedseg.errors import InputError, UsageError
+from tfmedseg.evaluation.measures import dice_between
+from tfmedseg.export import graph
+from tfmedseg.export.tflite import tflite_predictor
+from tfmedseg.model_folder import preset_names, write_info
+from tfmedseg.models import ARCHITECTURES
+from tfmedseg.phantom import ultrasound_phantom
+from tfmedseg.preprocessing import Preprocessing
+
+IMAGE = ultrasound_phantom((150, 210))[0]
+SERVE_WITHOUT_US = """
+import sys
+sys.modules["tfmedseg"] = sys.modules["keras"] = None
+import numpy as np, tensorflow as tf
+model = tf.saved_model.load(sys.argv[1])
+encoded = tf.stack([tf.io.read_file(path) for path in sys.argv[3:]])
+np.save(sys.argv[2], model.signatures["serving_bytes"](image_bytes=encoded)["mask"])
+"""
+
+
+@pytest.mark.parametrize("shape", [(20, 30, 1), (301, 407, 3), (24, 500, 4), (48, 64, 3), (1, 1, 1)])
+@pytest.mark.parametrize(
+    "steps",
+    [Preprocessing((48, 64), 1), Preprocessing((48, 64), 3, "dataset", (0.4,) * 3, (0.3,) * 3)],
+)
+def test_graph_prepares_as_training_does(shape, steps):
+    image = files.noise(0, shape)
+    # OpenCV rounds grey to whole levels, which noise after averaging magnifies.
+    tolerance = 0.03 if shape[-1] > steps.channels else 2e-3
+    prepared = graph.prepare(tf.constant(image[None]), steps)[0]
+    np.testing.assert_allclose(prepared, steps(image[..., :3]), atol=tolerance)
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_architecture_exports(name, tmp_path):
+    keras.utils.set_random_seed(0)
+    data = load_dataset(files.phantoms(tmp_path / "data", 4, classes=3, colour=True))
+    model = slim(name, (48, 64, 3), classes=3)
+    logits = model.get_layer("logits")
+    logits.set_weights([logits.kernel * 50, logits.bias * 0])  # So that every class appears.
+    Segmenter.from_model(model, data).save(tmp_path / "model")
+    for format in ("tflite", "savedmodel"):
+        assert export_model(tmp_path / "model", format, tmp_path / format).agreement.dice >= 0.99
+    operations = Interpreter(str(tmp_path / "tflite"))._get_ops_details()
+    assert not [op for op in operations if op["op_name"].startswith(("Flex", "CUSTOM"))]
+
+
+@pytest.mark.parametrize("preset", preset_names())
+@pytest.mark.parametrize("precision", [None, "float16"])
+def test_preset_as_tflite(preset, precision, tmp_path):
+    export = export_model(preset, "tflite", tmp_path / "a.tflite", precision)
+    assert export.agreement.dice >= (0.99 if precision else 0.98)
+    predict, reference = tflite_predictor(export.path.read_bytes()), Segmenter.load(preset)
+    for size in ((70, 90), (900, 1300)):
+        image = np.dstack([ultrasound_phantom(size)[0]] * 3)
+        assert dice_between(predict(image)[0], reference.predict(image).mask) >= 0.98
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("served")
+    (folder / "1").mkdir()
+    return export_model(files.PRESET, "savedmodel", folder).path
+
+
+def test_saved_model_runs_alone_on_png_and_jpeg(served, segmenter, tmp_path):
+    assert served.name == "2"
+    paths = [files.save(tmp_path / name, IMAGE) for name in ("a.png", "a.jpg")]
+    paths.append(files.save(tmp_path / "12-bit.png", IMAGE * np.uint16(16)))
+    files.run_python(SERVE_WITHOUT_US, served, tmp_path / "masks.npy", *paths)
+    for path, mask in zip(paths, np.load(tmp_path / "masks.npy"), strict=True):
+        assert dice_between(mask, segmenter.predict(path).mask) >= 0.98
+
+
+def test_warm_up_requests_run(served):
+    model = tf.saved_model.load(str(served))
+    records = list(tf.data.TFRecordDataset(str(served / "assets.extra/tf_serving_warmup_requests")))
+    assert len(records) == 2
+    for record in records:
+        request = prediction_log_pb2.PredictionLog.FromString(record.numpy()).predict_log.request
+        inputs = {key: tf.constant(tf.make_ndarray(value)) for key, value in request.inputs.items()}
+        outputs = model.signatures[request.model_spec.signature_name](**inputs)
+        assert outputs.keys() == {"mask", "probabilities"}
+
+
+@pytest.mark.skipif(
+    not shutil.which("tensorflow_model_server"), reason="tensorflow_model_server is not on PATH"
+)
+def test_real_server(served, segmenter, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    options = [f"--rest_api_port={port}", "--model_name=m", f"--model_base_path={served.parent}"]
+    encoded = base64.b64encode(files.save(tmp_path / "a.png", IMAGE).read_bytes()).decode()
+    body = json.dumps({"signature_name": "serving_bytes", "instances": [{"b64": encoded}]}).encode()
+    server = subprocess.Popen(["tensorflow_model_server", *options])
+    try:
+        for _ in range(60):
+            try:
+                reply = urllib.request.urlopen(f"http://127.0.0.1:{port}/v1/models/m:predict", body)
+                break
+            except OSError:
+                time.sleep(1)
+        mask = np.array(json.load(reply)["predictions"][0]["mask"])
+    finally:
+        server.kill()
+    assert dice_between(mask, segmenter.predict(IMAGE).mask) >= 0.98
+
+
+def test_an_export_that_disagrees_leaves_no_file(segmenter, tmp_path):
+    folder = shutil.copytree(segmenter.folder, tmp_path / "model")
+    other = Segmenter.load(folder, "keras").runtime.model
+    other.get_layer("logits").bias.assign_add([20.0])
+    other.save(folder / "model.keras")
+    with pytest.raises(InputError, match="disagrees"):
+        export_model(folder, "tflite", tmp_path / "out/a.tflite")
+    assert not list((tmp_path / "out").iterdir())
+
+
+def test_wrong_calls(segmenter, tmp_path):
+    folder = shutil.copytree(segmenter.folder, tmp_path / "model")
+    write_info(folder, replace(segmenter.info, precision="float32"))
+    with pytest.raises(UsageError, match="--data"):
+        export_model(folder, "tflite", tmp_path / "a.tflite", "int8")
+    with pytest.raises(UsageError, match="already"):
+        export_model(folder, "tflite", folder / "model.tflite")
