@@ -100,7 +100,10 @@ def run(*arguments, **options):
 
 def run_python(code, *arguments, **options):
     done = subprocess.run(
-        [sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True, **options
+        [sys.executable, "-c", code, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        **options,
     )
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout

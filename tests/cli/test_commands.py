@@ -67,7 +67,9 @@ def test_inputs_and_truths_survive(tmp_path):
 
 def test_predictions_score_as_the_model_does(tmp_path):
     data = files.phantoms(tmp_path / "data", 5)
-    predict(data / "images", "--overlay", "--format", "png", "--format", "geojson", out=tmp_path / "out")
+    predict(
+        data / "images", "--overlay", "--format", "png", "--format", "geojson", out=tmp_path / "out"
+    )
     by_model, by_files = (
         json.loads(run("evaluate", data, *source, "--json").stdout)
         for source in (("--model", PRESET), ("--predictions", tmp_path / "out"))

@@ -27,14 +27,18 @@ def test_batches_are_a_dataset_that_changes_each_epoch(data):
 def test_validation_sees_what_prediction_sees(data):
     images, _ = next(data.test.batches(8, size=48).as_numpy_iterator())
     assert len(images) == len(data.test)
-    np.testing.assert_allclose(images[0], data.prepared[-1](data.test[0].read()[0].pixels), atol=1e-3)
+    np.testing.assert_allclose(
+        images[0], data.prepared[-1](data.test[0].read()[0].pixels), atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("seed", range(8))
 def test_image_and_mask_move_together(seed):
     labels = files.box(1, (80, 96), at=(24, 30))
     change = Augmentation(upright=False, appearance=0)
-    image, moved = change(labels[..., None] * np.float32(1), labels, (64, 64), np.random.default_rng(seed))
+    image, moved = change(
+        labels[..., None] * np.float32(1), labels, (64, 64), np.random.default_rng(seed)
+    )
     assert moved.any()
     assert np.count_nonzero((image[..., 0] > 0.5) != moved) <= 4
 

@@ -96,6 +96,11 @@ def test_grey_levels_in_jpeg_are_not_merged_in_silence(tmp_path):
     assert np.mean(found == box(2) + box(1, **OTHER)) > 0.99
 
 
+def test_a_coloured_jpeg_mask_keeps_its_noise_out(tmp_path):
+    pairs(tmp_path, [np.dstack([ON, ON * 0, ON * 0])], ".jpg")
+    assert np.mean(labels(tmp_path, mask_values={"*": 1})[0] == box(1)) > 0.99
+
+
 def test_volume_masks_follow_their_affine(tmp_path):
     mask = np.zeros((6, 7, 8), np.uint8)
     mask[1:3, 2:4, 1:6] = 1
@@ -110,7 +115,8 @@ def test_volume_masks_follow_their_affine(tmp_path):
 
 def test_real_masks_as_published(shared, tmp_path):
     for example in load_dataset(shared / "originals/busi").examples:
-        assert cv2.connectedComponents(example.read()[1])[0] == 3
+        parts = [np.array(Image.open(path).convert("L")) > 0 for path in example.case.masks]
+        np.testing.assert_equal(example.read()[1], parts[0] | parts[1])
     source = shared / "originals/jpeg_masks"
     save(tmp_path / "a.png", Image.open(source / "imgx1.jpg"))
     (tmp_path / "a_mask.jpg").symlink_to(source / "imgy1.jpg")

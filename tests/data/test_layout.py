@@ -88,7 +88,7 @@ def test_rival_mask_folders_need_a_choice(tmp_path):
     [
         "image,group,split\nimages/0.png,01,train\nimages/1.png,1,val\nimages/2.png,2,test\n",
         "\ufeffImage;Group;SPLIT\r\nimages\\0.png;01;Train\r\n;;\r\n1.png;1;validation\r\n2;2;test",
-        'Study\n\nsplit\tPatient ID\timage\ntrain\t01\t"0.png"\nval\t1\t./images/1.png\ntest\t2\t2\n',
+        'Study\n\nset\tPatient ID\timage\ntrain\t01\t"0.png"\nval\t1\t./images/1.png\ntest\t2\t2\n',
     ],
 )
 def test_split_file_as_spreadsheets_save_it(text, tmp_path):

@@ -39,7 +39,9 @@ np.save(sys.argv[2], model.signatures["serving_bytes"](image_bytes=encoded)["mas
 """
 
 
-@pytest.mark.parametrize("shape", [(20, 30, 1), (301, 407, 3), (24, 500, 4), (48, 64, 3), (1, 1, 1)])
+@pytest.mark.parametrize(
+    "shape", [(20, 30, 1), (301, 407, 3), (24, 500, 4), (48, 64, 3), (1, 1, 1)]
+)
 @pytest.mark.parametrize(
     "steps",
     [Preprocessing((48, 64), 1), Preprocessing((48, 64), 3, "dataset", (0.4,) * 3, (0.3,) * 3)],

@@ -148,7 +148,11 @@ def test_two_series_are_two_scans_and_notes_are_none(tmp_path):
     for junk in (".DS_Store", "._a.png", "Thumbs.db", "notes.txt", "README", "report.docx"):
         (folder / junk).write_bytes(b"x" * 200)
     found = {source.stem: read_scan(source).shape for source in find_scans(folder)}
-    assert found == {"1.2.840.7": GREY.shape, "study_series1": (4, 6, 8), "study_series2": (5, 6, 8)}
+    assert found == {
+        "1.2.840.7": GREY.shape,
+        "study_series1": (4, 6, 8),
+        "study_series2": (5, 6, 8),
+    }
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,8 @@ def test_mc_cbam_switches_reduce_it_to_the_unet():
 
 
 def test_loading_runs_no_code(tmp_path):
-    keras.Sequential([keras.Input((2,)), keras.layers.Lambda(lambda x: x)]).save(tmp_path / "a.keras")
+    keras.Sequential([keras.Input((2,)), keras.layers.Lambda(lambda x: x)]).save(
+        tmp_path / "a.keras"
+    )
     with pytest.raises(tfmedseg.TfmedsegError, match="safely"):
         tfmedseg.load_model(tmp_path / "a.keras")

@@ -110,7 +110,9 @@ def test_minutes_end_the_schedule_in_mixed_precision(folder, tmp_path, monkeypat
 
 def test_fine_tuning_a_preset_to_other_classes_and_colour(tmp_path):
     data = files.phantoms(tmp_path / "data", 10, classes=3, colour=True)
-    tuned = train(data, tmp_path / "run", start_from=files.PRESET, epochs=1, size=48, progress=False)
+    tuned = train(
+        data, tmp_path / "run", start_from=files.PRESET, epochs=1, size=48, progress=False
+    )
     assert tuned.predict(data / "images/0.png").probabilities.shape == (64, 80, 3)
     before, after = (
         tfmedseg.load_model(model).get_layer("encoder_conv1").kernel.numpy()
@@ -156,6 +158,11 @@ def test_plain_fit_becomes_a_segmenter(folder, tmp_path):
     assert len(history.history["val_dice"]) == 2
     segmenter = Segmenter.from_model(model, data)
     segmenter.save(tmp_path / "mine")
-    assert json.loads((tmp_path / "mine/model.json").read_text())["preprocessing"]["size"] == [48, 48]
-    results = [s.predict(folder / "images/0.png") for s in (segmenter, Segmenter.load(tmp_path / "mine"))]
+    assert json.loads((tmp_path / "mine/model.json").read_text())["preprocessing"]["size"] == [
+        48,
+        48,
+    ]
+    results = [
+        s.predict(folder / "images/0.png") for s in (segmenter, Segmenter.load(tmp_path / "mine"))
+    ]
     np.testing.assert_allclose(*(result.probabilities for result in results), atol=1e-4)

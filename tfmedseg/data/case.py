@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tfmedseg.data.names import folder_of, folder_split
 from tfmedseg.data.settings import DataSettings
 from tfmedseg.errors import InputError
 from tfmedseg.io import Scan, Source, read_scan
@@ -24,6 +25,13 @@ class Case:
     settings: DataSettings
     group: str | None = None
     split: str | None = None
+
+    @classmethod
+    def found(
+        cls, source: Source, masks: tuple[Path | Outlines, ...], settings: DataSettings
+    ) -> "Case":
+        """In the split that its folder names, if any."""
+        return cls(source, masks, settings, split=folder_split(folder_of(source.name)))
 
     @property
     def name(self) -> str:

@@ -28,7 +28,7 @@ class Fingerprint:
         rank = len(facts[0].shape)
         shapes = [fact.shape for fact in facts if len(fact.shape) == rank]
         spacings = [fact.spacing for fact in facts if fact.spacing and len(fact.spacing) == rank]
-        mean, square = np.mean([fact.moments for fact in facts], axis=0, dtype=np.float64)
+        mean, square = np.array([fact.moments for fact in facts], np.float64).mean(axis=0)
         deviation = np.sqrt(np.maximum(square - mean**2, 1e-4))
         digests = "".join(sorted(fact.digest for fact in facts))
         return cls(

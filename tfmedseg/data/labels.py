@@ -9,38 +9,22 @@ from typing import Any
 import cv2
 import numpy as np
 
+from tfmedseg.data.mask_values import (
+    MAX_CLASSES,
+    WHITES,
+    MaskSummary,
+    brightness_of,
+    distinct_values,
+    rounded,
+    summarise,
+)
 from tfmedseg.data.names import listing
 from tfmedseg.data.settings import DataSettings
 from tfmedseg.errors import InputError
 from tfmedseg.io.masks import COLOUR, StoredMask, colour_value, describe_value, to_rgb
 
-MAX_CLASSES = 256
 _MOST_GUESSED_CLASSES = 32
-# What "on" is in a binary mask of each depth.
-_WHITES = frozenset({1, 255, 65535})
-_JPEG_NOISE = 48
 _REMEDY = 'Map the values with --mask-values ("mask_values" in dataset.json), e.g. 128=1,255=2'
-
-
-@dataclass(frozen=True)
-class MaskSummary:
-    """The distinct values of one mask.
-
-    Attributes:
-        colours: For a palette file, the colour of each index in `values`.
-        is_blurred: JPEG or resizing has smeared the edges; `values` are then the solid levels,
-            and None where they cannot be told.
-        border: The commonest value along the image's edge.
-    """
-
-    name: str
-    values: tuple[float, ...] | None
-    colours: tuple[float, ...] | None = None
-    is_blurred: bool = False
-    border: float = 0
-
-    def seen(self, by_colour: bool) -> tuple[float, ...]:
-        return (self.colours if by_colour and self.colours else self.values) or ()
 
 
 @dataclass(frozen=True)
@@ -57,26 +41,22 @@ class LabelMap:
         return np.maximum.reduce([self._apply(mask) for mask in masks])
 
     def _apply(self, mask: StoredMask) -> np.ndarray:
-        summary = summarise(mask)
-        values, seen = mask.values, summary.seen(self.by_colour)
-        if summary.values is None and self.other is None:
-            return self._nearest(values)
-        if summary.values is None:
-            present = distinct_values(values)
-        elif summary.is_blurred:
-            white = max(seen)
-            is_on = _brightness(values) > white / 2 if white else np.zeros(values.shape, bool)
-            return is_on * np.uint8(self.class_of(white, mask.name)) | ~is_on * np.uint8(
-                self.class_of(0, mask.name)
-            )
-        else:
-            present = np.array(summary.values)
-        targets = [self.class_of(value, mask.name) for value in seen or present.tolist()]
-        if values.dtype == np.uint8:
-            table = np.zeros(256, np.uint8)
-            table[present.astype(int)] = targets
-            return cv2.LUT(values.reshape(len(values), -1), table).reshape(values.shape)
-        return np.array(targets, np.uint8)[np.searchsorted(present, _rounded(values))]
+        summary, values = summarise(mask), mask.values
+        present = distinct_values(values)
+        is_all_listed = not mask.is_lossy and set(present.tolist()) <= self.classes.keys()
+        if summary.is_blurred and summary.values and not is_all_listed:
+            white = summary.values[-1]
+            off, on = (np.uint8(self.class_of(level, mask.name)) for level in (0, white))
+            return np.where(brightness_of(values) > white / 2, on, off)
+        if mask.is_lossy:
+            return self._through_noise(values)
+        meant = summary.seen(self.by_colour) if summary.colours else present.tolist()
+        targets = np.array([self.class_of(value, mask.name) for value in meant], np.uint8)
+        if values.dtype != np.uint8:
+            return targets[np.searchsorted(present, rounded(values))]
+        table = np.zeros(256, np.uint8)
+        table[present] = targets
+        return cv2.LUT(values.reshape(len(values), -1), table).reshape(values.shape)
 
     def classes_in(self, summaries: Sequence[MaskSummary]) -> frozenset[int]:
         """The foreground classes that the masks hold; all, where they are too blurred to tell."""
@@ -95,7 +75,11 @@ class LabelMap:
             )
         return index
 
-    def _nearest(self, values: np.ndarray) -> np.ndarray:
+    def _through_noise(self, values: np.ndarray) -> np.ndarray:
+        """A JPEG mask's pixels go to the nearest listed value."""
+        if self.other is not None:
+            brightness = brightness_of(values)
+            return (brightness > brightness.max() / 2) * np.uint8(self.other)
         present, inverse = np.unique(values, return_inverse=True)
         known = np.array(list(self.classes))
         offsets = to_rgb(present)[:, None] - to_rgb(known)[None]
@@ -103,31 +87,6 @@ class LabelMap:
         labels = np.array(list(self.classes.values()), np.uint8)[nearest][inverse]
         # An edge from 0 to 255 passes through 128; the median removes that thin false ring.
         return cv2.medianBlur(labels, 3) if labels.ndim == 2 else labels
-
-
-def distinct_values(values: np.ndarray) -> np.ndarray:
-    if values.dtype == np.uint8:
-        counts = cv2.calcHist([values.reshape(len(values), -1)], [0], None, [256], [0, 256])
-        return np.flatnonzero(counts)
-    return np.unique(_rounded(values))
-
-
-def summarise(mask: StoredMask) -> MaskSummary:
-    values = distinct_values(mask.values)
-    edge = np.concatenate([np.take(mask.values, [0, -1], axis).ravel() for axis in (0, 1)])
-    levels, counts = np.unique(_rounded(edge), return_counts=True)
-    border = float(levels[counts.argmax()]) if counts.max() > 0.95 * len(edge) else 0
-    if mask.palette is not None:
-        colours = tuple(mask.palette[values].tolist())
-        return MaskSummary(mask.name, tuple(values.tolist()), colours, border=border)
-    if mask.is_lossy or len(values) > 4:
-        white = _blurred_white(mask, values)
-        if white is not None:
-            solid = (0, white) if white else (0,)
-            return MaskSummary(mask.name, solid, None, True, white * (border > white / 2))
-        if mask.is_lossy or len(values) > MAX_CLASSES:
-            return MaskSummary(mask.name, None, is_blurred=True)
-    return MaskSummary(mask.name, tuple(values.tolist()), border=border)
 
 
 def decide_labels(summaries: Sequence[MaskSummary], settings: DataSettings) -> LabelMap:
@@ -138,20 +97,20 @@ def decide_labels(summaries: Sequence[MaskSummary], settings: DataSettings) -> L
             raise InputError(
                 f"{summary.name}: its mask values fit no class; they are neither a few clean "
                 f"levels nor black and white with soft edges. Save it as PNG. Or else: {_REMEDY} "
-                "(the nearest listed value wins), or '*=1' for all but 0."
+                "(in a JPEG the nearest wins), or '*=1' for all but 0."
             )
     by_colour = not _indices_are_classes(summaries)
     files = Counter(value for summary in summaries for value in summary.seen(by_colour))
     levels = sorted(files.keys() - {0})
     given = tuple(settings.class_names or ())
     _require_dark_background(summaries, by_colour)
-    is_binary = set(levels) <= _WHITES and all(
+    is_binary = set(levels) <= WHITES and all(
         len(set(summary.seen(by_colour)) - {0}) <= 1 for summary in summaries
     )
     if given and set(levels) <= set(range(len(given))):
         return LabelMap(given, {index: index for index in range(len(given))}, by_colour)
     if is_binary and len(given) <= 2:
-        classes = {0.0: 0, **dict.fromkeys(map(float, _WHITES), 1)}
+        classes = {0.0: 0, **dict.fromkeys(map(float, WHITES), 1)}
         return LabelMap(given or _default_names([1]), classes, by_colour)
     stray = _stray_value(levels, files, len(given) - 1)
     if stray is not None:
@@ -179,7 +138,7 @@ def _stray_value(levels: list[float], files: Counter[float], named: int) -> floa
     steps = np.diff([0, *levels])
     if np.ptp(steps) <= 0.02 * steps.max():
         return None
-    if levels[-1] in _WHITES and levels[:-1] == list(range(1, len(levels))):
+    if levels[-1] in WHITES and levels[:-1] == list(range(1, len(levels))):
         return levels[-1]
     commonest = max(files[level] for level in levels)
     return rarest if files[rarest] <= max(1, commonest // 50) and commonest > 2 else None
@@ -211,7 +170,7 @@ def _indices_are_classes(summaries: Sequence[MaskSummary]) -> bool:
     return (
         len(pairs) == len(colour_of) == len(set(colour_of.values()))
         and all(index == 0 for index, colour in pairs if colour == 0)
-        and (plain <= colour_of.keys() or (plain <= _WHITES and colour_of.keys() <= {0, 1}))
+        and (plain <= colour_of.keys() or (plain <= WHITES and colour_of.keys() <= {0, 1}))
     )
 
 
@@ -268,39 +227,3 @@ def _default_names(levels: Sequence[float]) -> tuple[str, ...]:
     if len(levels) == 1:
         return "background", "lesion"
     return "background", *(f"class {describe_value(level)}" for level in levels)
-
-
-def _rounded(values: np.ndarray) -> np.ndarray:
-    """Scaled and resampled files hold 0.99999 for 1."""
-    return np.round(values.astype(np.float64), 3) if values.dtype.kind == "f" else values
-
-
-def _brightness(values: np.ndarray) -> np.ndarray:
-    return to_rgb(values).max(axis=-1) if values.max() >= COLOUR else values
-
-
-def _blurred_white(mask: StoredMask, values: np.ndarray) -> float | None:
-    """The "on" level, if the mask is black and white with in-between values only along edges."""
-    if values.max() >= COLOUR and np.ptp(to_rgb(values), axis=-1).max() > _JPEG_NOISE:
-        return None
-    brightness = _brightness(mask.values)
-    top = float(brightness.max())
-    if mask.is_lossy:
-        if top == 0:
-            return 0
-        white = 255 if top > 255 - _JPEG_NOISE else None
-    else:
-        white = round(top) if round(top, 3) in _WHITES else None
-        is_spread = white and np.any((values > white / 4) & (values < white * 3 / 4))
-        white = white if is_spread else None
-    if white is None:
-        return None
-    margin = _JPEG_NOISE / 255 if mask.is_lossy else 0
-    plane = brightness.reshape(-1, brightness.shape[-1]).astype(np.float32) / white
-    window = np.ones((5, 5), np.uint8)
-    low, high = cv2.erode(plane, window), cv2.dilate(plane, window)
-    # A class fills an area with one level; a soft edge is a slope.
-    is_plateau = (
-        (high - low <= margin / 2) & (low > max(margin, 0.05)) & (high < 1 - max(margin, 0.05))
-    )
-    return None if is_plateau.any() else white

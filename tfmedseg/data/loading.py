@@ -51,10 +51,9 @@ def load_dataset(
         InputError: Naming the first file that cannot be used.
     """
     findings = Findings()
-    paths = [
-        path for item in folders for path in (item if isinstance(item, list | tuple) else [item])
-    ]
-    data = assemble([Path(path) for path in paths], settings, seed, findings, fail_fast=True)
+    lists = ([item] if isinstance(item, str | PathLike) else item for item in folders)
+    paths = [Path(path) for listed in lists for path in listed]
+    data = assemble(paths, settings, seed, findings, fail_fast=True)
     assert data
     for note in findings.notes:
         warnings.warn(note, DataWarning, stacklevel=2)
@@ -181,7 +180,7 @@ def _check_patients(
 
 
 def _note_copies(examples: Sequence[Example], findings: Findings) -> None:
-    copies = defaultdict(dict[str, str])
+    copies: dict[str, dict[str, str]] = defaultdict(dict)
     for example in examples:
         copies[example.facts.digest][example.split] = example.name
     leaks = [" = ".join(by_split.values()) for by_split in copies.values() if len(by_split) > 1]

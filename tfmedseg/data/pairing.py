@@ -68,7 +68,23 @@ def _match(
             else:
                 unmatched.append(mask)
         masks = unmatched
-    return found, masks
+    # Last, a name that only one image has, unless the folders name different splits or cases.
+    namesakes = defaultdict(list)
+    for image in images if masks else ():
+        namesakes[_key(image)].append(image)
+    orphans = []
+    for mask in masks:
+        owners = next((namesakes[key] for key in mask.keys if key in namesakes), [])
+        if len(owners) == 1 and not _contradict(owners[0], mask.source):
+            found[owners[0]].append(mask)
+        else:
+            orphans.append(mask)
+    return found, orphans
+
+
+def _contradict(image: Source, mask: Source) -> bool:
+    marks = (_marks(names.folder_of(source.name)) for source in (image, mask))
+    return any(own and other and own != other for own, other in zip(*marks, strict=True))
 
 
 def _key(source: Source) -> str:
@@ -197,7 +213,7 @@ def _choose_origin(
     return pairs
 
 
-def _marks(part: str) -> Hashable:
+def _marks(part: str) -> tuple[tuple[str, ...], str | None]:
     """What twin folders share whatever they are called: `Slide_01` and `GT_01`."""
     return tuple(word for word in names.words(part) if word.isdigit()), names.folder_split(part)
 
@@ -208,6 +224,5 @@ _NEARNESS: list[Callable[[str], Hashable]] = [
     lambda folder: names.identity(names.words(folder)),
     lambda folder: (names.folder_of(folder), _marks(names.base_of(folder))),
     lambda folder: (_marks(folder.partition("/")[0]), folder.partition("/")[2]),
-    names.folder_split,
-    lambda folder: None,
+    _marks,
 ]

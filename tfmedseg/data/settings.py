@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,12 @@ class DataSettings:
     pixel_size: float | Sequence[float] | None = None
     patient_pattern: str | None = None
     ignore: Sequence[str] = ()
+
+    def ignores(self, name: str) -> bool:
+        return any(
+            name == pattern or fnmatch(name, pattern) or name.startswith(pattern.rstrip("/") + "/")
+            for pattern in self.ignore
+        )
 
     def spacing(self, rank: int) -> tuple[float, ...] | None:
         if self.pixel_size is None:

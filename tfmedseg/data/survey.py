@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from tfmedseg.data.case import Case, Findings
-from tfmedseg.data.labels import MaskSummary, summarise
+from tfmedseg.data.mask_values import MaskSummary, summarise
 from tfmedseg.errors import InputError
 from tfmedseg.io import Scan
 from tfmedseg.io.intensity import unit_range, with_channels

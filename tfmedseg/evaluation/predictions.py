@@ -8,7 +8,8 @@ import numpy as np
 
 from tfmedseg.data import Dataset, DataSettings, Example, names
 from tfmedseg.data.case import on_grid_of
-from tfmedseg.data.labels import LabelMap, MaskSummary, decide_labels, summarise
+from tfmedseg.data.labels import LabelMap, decide_labels
+from tfmedseg.data.mask_values import MaskSummary, summarise
 from tfmedseg.data.pairing import pair_masks
 from tfmedseg.errors import InputError
 from tfmedseg.io import Scan, find_scans

@@ -79,7 +79,7 @@ def evaluate(
         raise UsageError("Give either a model or a folder of predictions.")
     segmenter = model if model is None or isinstance(model, Segmenter) else Segmenter.load(model)
     data = data if isinstance(data, Dataset) else load_dataset(data)
-    examples, scored, notes = select_cases(data, split, segmenter and segmenter.info)
+    examples, scored, notes = select_cases(data, split, segmenter.info if segmenter else None)
     if segmenter:
         order = _class_order(segmenter, data)
         predicted = _predict(segmenter, examples, order)

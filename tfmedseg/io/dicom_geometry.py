@@ -21,7 +21,7 @@ def frame_item(dataset: Dataset, frame: int, group: str) -> Dataset:
     ):
         items = dataset.get(keyword) or []
         if index < len(items) and items[index].get(group):
-            return items[index].get(group)[0]  # type: ignore[no-any-return]
+            return items[index].get(group)[0]
     return dataset
 
 

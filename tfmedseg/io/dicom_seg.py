@@ -91,8 +91,7 @@ def _as_source(header: Dataset) -> Dataset:
 
 def _extend_to_loop(segmentation: Dataset, frames: np.ndarray) -> None:
     groups, planes = [], []
-    for first in segmentation.PerFrameFunctionalGroupsSequence:
-        segment = first.SegmentIdentificationSequence[0].ReferencedSegmentNumber
+    for segment, first in enumerate(segmentation.PerFrameFunctionalGroupsSequence, 1):
         planes.append(frames == segment)
         for number in range(1, len(frames) + 1):
             groups.append(group := deepcopy(first))

@@ -12,7 +12,6 @@ import numpy as np
 SIZE = 256
 THREADS = 2
 NETWORKS = ("smp-resnet18", "smp-mobilenetv3", "monai-unet")
-CONFIGURATIONS = [f"{name} {precision}" for name in NETWORKS for precision in ("float32", "int8")]
 
 
 def build(name):

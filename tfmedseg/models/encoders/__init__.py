@@ -19,10 +19,6 @@ class Encoder(NamedTuple):
 
 
 ENCODERS = {
-    # ResNet-18 without the second block of its two finest stages, a third of its work.
-    "resnet14": Encoder(
-        partial(resnet, depths=(1, 1, 2, 2), bottleneck=False), "timm/resnet18.a1_in1k"
-    ),
     "resnet18": Encoder(
         partial(resnet, depths=(2, 2, 2, 2), bottleneck=False), "timm/resnet18.a1_in1k"
     ),
