@@ -11,8 +11,8 @@ from tfmedseg.preprocessing import LEAST_DEVIATION, Preprocessing
 
 def prepare(image: tf.Tensor, steps: Preprocessing) -> tf.Tensor:
     """From uint8 (batch, height, width, 1, 3 or 4) to the network's input."""
-    for axis, size in enumerate(steps.size, 1):
-        image = _resize_axis(tf.cast(image, tf.float32), axis, size)
+    for size in steps.size:
+        image = tf.transpose(_resize_rows(image, size), [0, 2, 1, 3])
     # Grey fills all three channels; alpha is dropped.
     is_colour = tf.cast(tf.shape(image)[3] > 2, tf.int32)
     image = tf.gather(image, tf.constant([0, 1, 2]) * is_colour, axis=3)
@@ -28,26 +28,40 @@ def prepare(image: tf.Tensor, steps: Preprocessing) -> tf.Tensor:
 
 def finish(coarse: tf.Tensor, size: tf.Tensor, threshold: float) -> dict[str, tf.Tensor]:
     """From the network's output to `mask` and `probabilities` at `size`."""
-    probabilities = tf.image.resize(coarse, size)
-    if coarse.shape[-1] == 1:
-        mask = tf.squeeze(probabilities, axis=3) > threshold
+    _, rows, columns, classes = coarse.shape
+    # Two matrix products are bilinear resizing, several times faster than TFLite's own.
+    planes = tf.matmul(_interpolation(rows, size[0]), tf.transpose(coarse, [0, 3, 1, 2]))
+    planes = tf.matmul(planes, _interpolation(columns, size[1]), transpose_b=True)
+    if classes == 1:
+        plane = tf.squeeze(planes, axis=1)
+        mask, probabilities = plane > threshold, tf.expand_dims(plane, 3)
     else:
+        probabilities = tf.transpose(planes, [0, 2, 3, 1])
         mask = tf.argmax(probabilities, axis=3, output_type=tf.int32)
     return {"mask": tf.cast(mask, tf.uint8), "probabilities": probabilities}
 
 
-def _resize_axis(image: tf.Tensor, axis: int, size: int) -> tf.Tensor:
-    """`tfmedseg.resize.resize` along one axis, since TFLite's own resize does not average.
+def _interpolation(old: int, new: tf.Tensor) -> tf.Tensor:
+    """(new, old) weights of linear interpolation between pixel centres."""
+    length = tf.cast(new, tf.float32)
+    centres = tf.minimum(tf.maximum((tf.range(length) + 0.5) * old / length - 0.5, 0.0), old - 1.0)
+    return tf.maximum(1 - tf.abs(centres[:, tf.newaxis] - tf.range(old, dtype=tf.float32)), 0.0)
+
+
+def _resize_rows(image: tf.Tensor, size: int) -> tf.Tensor:
+    """`tfmedseg.resize.resize` for the rows, since TFLite's own resize does not average.
 
     Each new pixel is the mean of the old ones under a box. Where the axis grows the box is
     one old pixel wide, which is linear interpolation.
     """
-    length = tf.cast(tf.shape(image)[axis], tf.float32)
+    batch, rows, columns, channels = tf.unstack(tf.shape(image))
+    length = tf.cast(rows, tf.float32)
     step = length / size
     box = tf.maximum(step, 1.0)
     start = ((tf.range(size, dtype=tf.float32) + 0.5) * step - box / 2)[:, tf.newaxis]
     taps = tf.floor(start) + tf.range(tf.math.ceil(box) + 1)
     weights = tf.maximum(tf.minimum(taps + 1, start + box) - tf.maximum(taps, start), 0.0) / box
     indices = tf.cast(tf.minimum(tf.maximum(taps, 0.0), length - 1), tf.int32)
-    weights = tf.reshape(weights, [size, -1, *[1] * (3 - axis)])
-    return tf.reduce_sum(tf.gather(image, indices, axis=axis) * weights, axis=axis + 1)
+    boxes = tf.gather(tf.reshape(image, [batch, rows, -1]), indices, axis=1)
+    means = tf.matmul(weights[:, tf.newaxis], tf.cast(boxes, tf.float32))
+    return tf.reshape(means, [batch, size, columns, channels])
