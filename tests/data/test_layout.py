@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from tests.files import box, noise, pairs, save
+from tests.files import box, noise, pairs, save, series
 from tfmedseg import load_dataset
 from tfmedseg.data import inspect_dataset
 from tfmedseg.errors import InputError
@@ -24,6 +24,13 @@ LAYOUTS = [
     ("{split}/images/{m}.png", "{split}/masks/{m}.png"),
     ("images/{split}/{m}.png", "labels/{split}/{m}.png"),
     ("{split}_x/{m}.png", "{split}_y/{m}.png"),
+    (
+        "ISIC-2017_Training_Data/{n}.jpg",
+        "ISIC-2017_Training_Part1_GroundTruth/{n}_segmentation.png",
+    ),
+    ("imagesTr/c_00{n}_0000.png", "labelsTr/c_00{n}.png"),
+    ("Images/bus_000{n}-l.png", "Masks/roi{n}.png"),
+    ("Kvasir-SEG/frames/{n}.png", "Kvasir-SEG/masks/{n}.png"),
     ("images/画像{n}.png", "masks/画像{n}.png"),
 ]
 
@@ -149,3 +156,48 @@ def test_a_misspelt_setting_is_refused(tmp_path):
 def test_real_layouts(name, sizes, shared):
     data = load_dataset(shared / name)
     assert (len(data.train), len(data.val), len(data.test)) == sizes
+
+
+@pytest.mark.parametrize("stray", ["masks/0_pred.png", "masks/0.tif"])
+def test_a_stray_file_never_joins_the_truth(stray, tmp_path):
+    save(pairs(tmp_path, [box()] * 2) / stray, box(at=(1, 1)))
+    with pytest.raises(InputError, match="same images"):
+        load_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("review.csv", b"image,mask\nimages/0.png,masks/0.png\n", "does not list"),
+        ("data.csv", b"image,mask,note\n0.png,0.png,caf\xe9\n", "UTF-8"),
+        ("manifest.csv", b"image,mask\n", "expected rows"),
+        ("train.txt", b"0\n", "hold a split"),
+        ("split.csv", b"image,patient\n0,a\n1,\n", "line 3.*blank"),
+    ],
+)
+def test_a_table_is_never_half_used(name, content, cause, tmp_path):
+    (pairs(tmp_path, [box()] * 2) / name).write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        load_dataset(tmp_path)
+
+
+def test_slices_with_their_own_masks_are_images(tmp_path):
+    series(tmp_path / "images", noise(0, (3, 40, 48)))
+    for n in range(3):
+        save(tmp_path / f"masks/{n}.png", box())
+    assert list(truths(load_dataset(tmp_path))) == ["images/0", "images/1", "images/2"]
+
+
+def test_an_organs_outline_does_not_hide_its_lesion(tmp_path):
+    save(tmp_path / "a.png", noise(0))
+    rings = [[10, 8, 26, 8, 26, 20, 10, 20], [0, 0, 40, 0, 40, 30, 0, 30]]
+    document = {
+        "images": [{"id": 0, "file_name": "C:\\scans\\a.png", "height": 40, "width": 48}],
+        "categories": [{"id": 1, "name": "mass"}, {"id": 2, "name": "breast"}],
+        "annotations": [
+            {"image_id": 0, "category_id": n, "segmentation": [ring]}
+            for n, ring in enumerate(rings, 1)
+        ],
+    }
+    (tmp_path / "coco.json").write_text(json.dumps(document))
+    np.testing.assert_equal(truths(load_dataset(tmp_path))["a.png"] == 1, box() > 0)

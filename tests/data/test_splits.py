@@ -7,6 +7,7 @@ from tests.files import box, dicom, noise, pairs, save
 from tfmedseg import load_dataset
 from tfmedseg.data.repeats import find_repeats
 from tfmedseg.data.splitting import link_groups
+from tfmedseg.errors import InputError
 
 
 def sides(data, key):
@@ -16,12 +17,22 @@ def sides(data, key):
     return found
 
 
-@pytest.mark.parametrize("name", ["{p}_{n}", "{p}/scan{n}", "view{n}-patient{i}", "{p}-{n}"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "{p}_{n}",
+        "{p}/scan{n}",
+        "view{n}-patient{i}",
+        "{p}-{n}",
+        "100{i}_{side}_{n}",
+        "{p}/{side}/{n}",
+    ],
+)
 def test_a_patient_stays_in_one_split(name, tmp_path):
     patient_of = {}
     for index in range(40):
         i, n = divmod(index, 4)
-        stem = name.format(p="ABCDEFGHIJ"[i] * 3, i=i, n=n)
+        stem = name.format(p="ABCDEFGHIJ"[i] * 3, i=i, n=n, side="LR"[n % 2])
         save(tmp_path / f"images/{stem}.png", noise(index))
         save(tmp_path / f"masks/{stem}.png", box())
         patient_of[f"images/{stem}.png"] = i
@@ -52,7 +63,9 @@ def test_split_is_seeded_and_stratified(tmp_path):
 def test_repeats_stay_together_also_across_folders(tmp_path):
     for index in range(20):
         image = cv2.resize(noise(index, (24, 24)), (200, 160), interpolation=cv2.INTER_CUBIC)
-        copy = cv2.putText(image[3:, 4:].copy(), "LT", (5, 20), 0, 0.6, 255)
+        copy = cv2.putText(
+            (image[3:, 4:] if index % 2 else image[:, ::-1]).copy(), "LT", (5, 20), 0, 0.6, 255
+        )
         for folder, pixels in (("a", image), ("b", copy)):
             save(tmp_path / f"{folder}/images/{index}.jpg", pixels)
             save(tmp_path / f"{folder}/masks/{index}.png", box(size=pixels.shape))
@@ -73,4 +86,34 @@ def test_most_of_busis_known_repeats_are_caught(shared):
     examples = load_dataset(shared / "busi").examples
     repeats = find_repeats([example.facts for example in examples])
     assert all(examples[a].group == examples[b].group for a, b in repeats)
-    assert len(examples) - len(set(link_groups([None] * len(examples), repeats))) >= 183
+    assert len(examples) - len(set(link_groups(len(examples), repeats))) >= 183
+
+
+def test_folders_and_manifests_named_as_splits_are_splits(tmp_path):
+    for index, name in enumerate(("train", "val", "test")):
+        save(tmp_path / f"{name}/images/a.png", noise(index))
+        save(tmp_path / f"{name}/masks/a.png", box())
+    found = load_dataset(*sorted(tmp_path.iterdir())).examples
+    assert [e.split for e in found] == [e.root.name for e in found] == ["test", "train", "val"]
+    for name, folder in (("train", "val"), ("val", "test"), ("test", "train")):
+        (tmp_path / f"{name}.csv").write_text(
+            f"image,mask\n{folder}/images/a.png,{folder}/masks/a.png"
+        )
+    assert load_dataset(tmp_path).test[0].name == "train/images/a.png"
+
+
+def test_a_patient_in_two_folders_stays_together(tmp_path):
+    for index in range(20):
+        save(tmp_path / f"{index % 2}/{index // 2}.png", noise(index))
+        save(tmp_path / f"{index % 2}/{index // 2}_mask.png", box())
+    data = load_dataset(tmp_path / "0", tmp_path / "1", patient_pattern=r"(\d+)")
+    assert all(len(splits) == 1 for splits in sides(data, str).values())
+
+
+def test_a_given_split_that_shares_dicom_patients_is_refused(tmp_path):
+    for index in range(4):
+        folder = tmp_path / ("train", "test")[index // 2]
+        dicom(folder / f"images/{index}.dcm", noise(index), PatientID=f"x{index % 2}")
+        save(folder / f"masks/{index}.png", box())
+    with pytest.raises(InputError, match="leak"):
+        load_dataset(tmp_path)

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests import files
 from tests.files import box, pairs, save
@@ -10,7 +11,9 @@ from tfmedseg import Scan, evaluate, load_dataset
 from tfmedseg.errors import InputError
 from tfmedseg.evaluation.measures import score_lesion
 from tfmedseg.evaluation.selection import select_cases
+from tfmedseg.inference.batch import BatchJob
 from tfmedseg.io import write_mask
+from tfmedseg.phantom import ultrasound_phantom
 from tfmedseg.preprocessing import Preprocessing
 
 
@@ -82,3 +85,28 @@ def test_preset_scores_what_its_card_says(shared, segmenter):
 def test_class_count_must_match_the_models(tmp_path, segmenter):
     with pytest.raises(InputError, match="classes"):
         evaluate(files.phantoms(tmp_path, 2, classes=3), segmenter)
+
+
+def test_the_truth_scores_one_or_is_called_ambiguous(tmp_path):
+    data = load_dataset(
+        pairs(tmp_path / "a", [box(1) + box(255, at=(24, 28))]), mask_values={1: 1, 255: 0}
+    )
+    assert evaluate(data, predictions=tmp_path / "a/masks").dice == 1
+    inverted = {0: 1, 255: 0}
+    data = load_dataset(pairs(tmp_path / "b", [255 - box()]), mask_values=inverted)
+    with pytest.raises(InputError, match="--prediction-values"):
+        evaluate(data, predictions=tmp_path / "b/masks")
+    assert evaluate(data, predictions=tmp_path / "b/masks", prediction_values=inverted).dice == 1
+
+
+@pytest.mark.parametrize("format", ["png", "nifti"])
+def test_our_own_outputs_score_as_the_model_does(format, tmp_path, segmenter):
+    data = files.phantoms(tmp_path / "data", 2)
+    frames, truths = zip(*(ultrasound_phantom((64, 80), seed) for seed in (5, 6)), strict=True)
+    files.dicom(data / "images/loop.dcm", np.stack(frames))
+    first, second = map(Image.fromarray, truths)
+    save(data / "masks/loop.tif", first, save_all=True, append_images=[second])
+    assert not any(
+        o.error for o in BatchJob([data / "images"], tmp_path / "out", [format]).run(segmenter)
+    )
+    assert evaluate(data, predictions=tmp_path / "out").dice == evaluate(data, segmenter).dice

@@ -71,6 +71,8 @@ FORMS = {
     "12.pgm": lambda p: with_cv2(p, TWELVE),
     "turned.png": lambda p: turned(p, 6, np.rot90(GREY)),
     "turned.tif": lambda p: turned(p, 8, np.rot90(GREY, -1)),
+    "turned-raw.tif": lambda p: save(p, np.rot90(GREY).copy(), tiffinfo={274: 6}),
+    "no-window.dcm": lambda p: dicom(p, GREY, WindowCenter=0, WindowWidth=1),
     "upside-down.png": lambda p: turned(p, 3, np.rot90(GREY, 2)),
     "plain.dcm": lambda p: dicom(p, GREY),
     "IM0001": lambda p: dicom(p, GREY),
@@ -115,7 +117,8 @@ def test_window_clips_what_lies_outside_it(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("dpi", "spacing"), [(72, None), (96, None), (300, None), ((254, 508), (0.05, 0.1))]
+    ("dpi", "spacing"),
+    [(72, None), (96, None), (300, None), (800, None), ((254, 508), (0.05, 0.1))],
 )
 def test_screen_resolution_is_no_pixel_size(dpi, spacing, tmp_path):
     path = save(tmp_path / "a.tif", GREY, dpi=dpi if spacing else (dpi, dpi))

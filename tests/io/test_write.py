@@ -128,3 +128,20 @@ def test_full_disk_leaves_the_earlier_file(has_unnamed_files, tmp_path, monkeypa
 
 def test_names_cannot_become_formulas():
     assert encode_rows([["=cmd.png", "@a", "-1.png", -1.5]]) == b"'=cmd.png,'@a,'-1.png,-1.5\r\n"
+
+
+def test_a_slice_keeps_its_place_in_nifti(tmp_path):
+    folder = files.series(tmp_path / "mr", files.noise(0, (1, 6, 8)))
+    write_mask(tmp_path / "a.nii", np.zeros((6, 8), int), read_scan(folder / "0"))
+    np.testing.assert_allclose(
+        read_scan(tmp_path / "a.nii").affine @ [4, 2, 0, 1], [-10, -21.5, 28, 1]
+    )
+
+
+def test_an_edited_outline_is_kept(tmp_path):
+    path, scan = tmp_path / "a.geojson", Scan.from_array(files.noise(0))
+    for _ in range(2):
+        write_mask(path, files.box(1), scan)
+    path.write_text(path.read_text().replace("26", "27"))
+    with pytest.raises(InputError, match="edited"):
+        write_mask(path, files.box(1), scan)

@@ -26,6 +26,9 @@ def evaluate(
     data: Annotated[Path, Argument(help="A folder of images and masks, or a CSV manifest.")],
     model: Annotated[str | None, Option(help=options.MODEL_HELP)] = None,
     predictions: Annotated[Path | None, Option(help="Or any tool's folder of masks.")] = None,
+    prediction_values: Annotated[
+        str | None, Option(help="As --mask-values, for the predictions.", metavar="MAP")
+    ] = None,
     split: Annotated[str | None, Option(help="train, val, test or all.")] = None,
     cases: Annotated[Path | None, Option(help="Write each case's scores to this CSV.")] = None,
     runtime: options.RuntimeName = "auto",
@@ -46,8 +49,15 @@ def evaluate(
         raise UsageError("Give either --model or --predictions.")
     require_split_name(split)
     segmenter = None if model is None else Segmenter.load(model, runtime)
+    values = (
+        options.parse_pairs(prediction_values.split(","), "--prediction-values")
+        if prediction_values
+        else None
+    )
     dataset = options.load_data([data], context.params)
-    result = evaluation.evaluate(dataset, segmenter, predictions=predictions, split=split)
+    result = evaluation.evaluate(
+        dataset, segmenter, predictions=predictions, prediction_values=values, split=split
+    )
     print_notes(result.notes)
     if as_json:
         print_json(result.to_dict())

@@ -68,7 +68,8 @@ class Findings:
 
 def on_grid_of(scan: Scan, mask: StoredMask) -> StoredMask:
     """Reorders a volume's axes where both affines show the same grid; else they must match."""
-    if scan.affine is not None and mask.affine is not None:
+    is_placed = scan.affine is not None and mask.affine is not None
+    if scan.affine is not None and mask.affine is not None and mask.values.ndim == 3:
         from nibabel import orientations
 
         turn = orientations.ornt_transform(
@@ -81,6 +82,8 @@ def on_grid_of(scan: Scan, mask: StoredMask) -> StoredMask:
                 f"{mask.name}: its geometry (origin, spacing or orientation) differs from that "
                 f"of {scan.name}. Resample the mask onto the image's grid."
             )
+    if mask.values.shape == (*scan.shape, 1) and (is_placed or mask.is_predicted):
+        mask = replace(mask, values=mask.values[..., 0])
     if mask.values.shape != scan.shape:
         is_turned = mask.values.shape == scan.shape[::-1]
         raise InputError(

@@ -64,6 +64,6 @@ def _describe(data: Dataset) -> dict[str, Any]:
             }
             for index, name in enumerate(data.class_names)
         ],
-        "repeated_images": len(facts) - len(set(link_groups([None] * len(facts), pairs))),
+        "repeated_images": len(facts) - len(set(link_groups(len(facts), pairs))),
         "notes": notes,
     }

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from tfmedseg.data.mask_values import (
+    JPEG_NOISE,
     MAX_CLASSES,
     WHITES,
     MaskSummary,
@@ -23,6 +24,7 @@ from tfmedseg.data.settings import DataSettings
 from tfmedseg.errors import InputError
 from tfmedseg.io.masks import COLOUR, StoredMask, colour_value, describe_value, to_rgb
 
+UNNAMED_CLASSES = ("background", "lesion")
 _MOST_GUESSED_CLASSES = 32
 _REMEDY = 'Map the values with --mask-values ("mask_values" in dataset.json), e.g. 128=1,255=2'
 
@@ -79,7 +81,9 @@ class LabelMap:
         """A JPEG mask's pixels go to the nearest listed value."""
         if self.other is not None:
             brightness = brightness_of(values)
-            return (brightness > brightness.max() / 2) * np.uint8(self.other)
+            brightness = brightness.astype(np.uint8)
+            nearby = cv2.dilate(brightness, np.ones((7, 7), np.uint8))
+            return ((brightness > nearby / 2) & (nearby > JPEG_NOISE)) * np.uint8(self.other)
         present, inverse = np.unique(values, return_inverse=True)
         known = np.array(list(self.classes))
         offsets = to_rgb(present)[:, None] - to_rgb(known)[None]
@@ -112,8 +116,8 @@ def decide_labels(summaries: Sequence[MaskSummary], settings: DataSettings) -> L
     if is_binary and len(given) <= 2:
         classes = {0.0: 0, **dict.fromkeys(map(float, WHITES), 1)}
         return LabelMap(given or _default_names([1]), classes, by_colour)
-    stray = _stray_value(levels, files, len(given) - 1)
-    if stray is not None:
+    stray = _stray_value(levels, files, len(given) - 1) or _edge_value(levels, summaries)
+    if stray:
         name = next(summary.name for summary in summaries if stray in summary.seen(by_colour))
         raise InputError(
             f"{name}: the mask value {describe_value(stray)} fits no class (the masks hold "
@@ -144,13 +148,36 @@ def _stray_value(levels: list[float], files: Counter[float], named: int) -> floa
     return rarest if files[rarest] <= max(1, commonest // 50) and commonest > 2 else None
 
 
+def _edge_value(levels: list[float], summaries: Sequence[MaskSummary]) -> float | None:
+    """A grey level or colour that comes from smoothing or rounding, not from a class."""
+    if 1 < levels[-1] <= _MOST_GUESSED_CLASSES or len(levels) == 1:
+        return None
+    filled = {v for s in summaries for v in s.colours or set(s.values or ()) - s.thin}
+    filled |= {index for s in summaries if s.colours for index in s.values or ()}
+    near_white = [level for level in levels if 250 < level < 255 and 255 in levels]
+    return next(iter(near_white or [level for level in levels if level not in filled]), None)
+
+
+def doubtful_masks(summaries: Sequence[MaskSummary], label_map: LabelMap) -> list[str]:
+    """Notes on masks that can be right, but seldom are."""
+    kinds = {
+        "are unedited predictions of tfmedseg": [s.name for s in summaries if s.is_predicted],
+        "have a class all round their border, as if inverted": [
+            s.name
+            for s in summaries
+            if not s.colours and s.border and label_map.classes.get(s.border)
+        ],
+    }
+    return [f"{len(own)} masks {kind}: {listing(own, 3)}." for kind, own in kinds.items() if own]
+
+
 def _require_dark_background(summaries: Sequence[MaskSummary], by_colour: bool) -> None:
     def is_framed(summary: MaskSummary) -> bool:
         meaning = dict(zip(summary.values or (), summary.seen(by_colour), strict=True))
         return bool(meaning.get(summary.border, 0)) or 0 not in meaning.values()
 
     framed = [summary for summary in summaries if is_framed(summary)]
-    if len(framed) > 0.8 * len(summaries):
+    if len(framed) > len(summaries) / 2:
         raise InputError(
             f"{framed[0].name}: the background does not seem to be 0 (black) in these masks. "
             "Say which value it is with --mask-values, e.g. 255=0,0=1."
@@ -184,6 +211,10 @@ def _as_given(
     numbers = [to for to in targets if isinstance(to, int)]
     if given:
         class_names = tuple(given)
+    elif spelled and any(numbers):
+        raise InputError(
+            "mask_values mixes class numbers with names. Use one, or give class_names."
+        )
     elif spelled:
         background = next((to for key, to in mapping.items() if str(key) == "0"), None)
         first = (
@@ -225,5 +256,5 @@ def _parse_value(key: Any) -> float:
 
 def _default_names(levels: Sequence[float]) -> tuple[str, ...]:
     if len(levels) == 1:
-        return "background", "lesion"
+        return UNNAMED_CLASSES
     return "background", *(f"class {describe_value(level)}" for level in levels)

@@ -7,7 +7,13 @@ from pathlib import Path
 
 from tfmedseg.data import names
 from tfmedseg.data.case import Case, Findings
-from tfmedseg.data.manifest import SourceIndex, find_manifest, from_manifest, with_split_file
+from tfmedseg.data.manifest import (
+    SourceIndex,
+    find_manifests,
+    from_manifests,
+    require_all_listed,
+    with_split_file,
+)
 from tfmedseg.data.pairing import pair_by_name
 from tfmedseg.data.settings import SETTINGS_FILE, DataSettings
 from tfmedseg.errors import InputError
@@ -15,7 +21,7 @@ from tfmedseg.io import Source, coco, find_scans
 from tfmedseg.io.discover import walk
 from tfmedseg.io.tables import read_json
 
-SPLIT_FILE = "split.csv"
+_SPLIT_FILES = ("split.csv", "splits.csv")
 _UNLABELLED_TEST_FOLDER = "imagesTs/"
 
 
@@ -23,17 +29,27 @@ def find_cases(path: Path, settings: DataSettings, findings: Findings) -> list[C
     root = path if path.is_dir() else path.parent
     if not path.exists():
         raise InputError(f"{path}: there is no such folder or file. Check the path.")
-    manifest = find_manifest(path, settings)
-    if manifest:
-        cases = from_manifest(*manifest, settings, findings)
+    sources = [source for source in find_scans(root) if not settings.ignores(source.name)]
+    manifests = find_manifests(path, settings)
+    if manifests:
+        cases = from_manifests(manifests, sources, settings)
+        if path.is_dir():
+            require_all_listed(cases, sources, next(iter(manifests)), findings)
     else:
-        sources = [source for source in find_scans(root) if not settings.ignores(source.name)]
         cases = _from_folder(path, root, sources, settings, findings)
     if not cases and not findings.problems:
         raise InputError(f"{path}: no images were found. Give a folder of images and masks.")
-    split_file = next((p for p in root.iterdir() if p.name.lower() == SPLIT_FILE), None)
-    if split_file and not (manifest and manifest[0] == split_file):
+    beside = [
+        p for p in sorted(root.iterdir()) if p not in manifests and not settings.ignores(p.name)
+    ]
+    if split_file := next((p for p in beside if p.name.lower() in _SPLIT_FILES), None):
         cases = with_split_file(cases, split_file, findings)
+    lists = [p.name for p in beside if p.suffix in (".txt", ".csv") and names.folder_split(p.stem)]
+    if lists and path.is_dir() and not any(case.split for case in cases):
+        findings.problems.append(
+            f"{root}: {names.listing(lists)} seem to hold a split, in a form that is not read. "
+            "Write it as split.csv (image,split), or have one drawn by passing them to --ignore."
+        )
     return _labelled(cases, root, findings)
 
 
@@ -71,7 +87,8 @@ def _from_coco(
     findings: Findings,
     required: bool,
 ) -> list[Case]:
-    index, drawn, categories = SourceIndex(sources), defaultdict(list), {"background": None}
+    index, categories = SourceIndex(sources), {"background": None}
+    drawn: dict[Source, list[coco.Outlines]] = defaultdict(list)
     for file in files:
         document = read_json(file)
         if not coco.is_coco(document):
@@ -83,6 +100,12 @@ def _from_coco(
         for item in outlines:
             beside = (file.parent.relative_to(root) / item.image).as_posix()
             source = index.find(beside) or index.find(item.image)
+            source = source or index.find(names.base_of(item.image.replace("\\", "/")))
+            if source and drawn[source]:
+                raise InputError(
+                    f"{file}: {source.name} is also outlined in {drawn[source][0].path}. Choose "
+                    "one file with --masks."
+                )
             if source:
                 drawn[source].append(item)
             elif not settings.ignores(item.image):
@@ -92,7 +115,11 @@ def _from_coco(
         if unknown := set(list(categories)[1:]) - set(class_names):
             raise InputError(f"{files[0]}: class_names lacks {names.listing(sorted(unknown))}.")
         settings = replace(settings, class_names=class_names)
-    return [Case.found(source, tuple(drawn[source]), settings) for source in sources]
+    cases = [Case.found(source, tuple(drawn[source]), settings) for source in sources]
+    if len({item.path for own in drawn.values() for item in own}) < 2:
+        return cases
+    named = {source: names.folder_split(own[0].path.stem) for source, own in drawn.items() if own}
+    return [replace(case, split=case.split or named.get(case.source)) for case in cases]
 
 
 def _labelled(cases: list[Case], root: Path, findings: Findings) -> list[Case]:
@@ -102,7 +129,7 @@ def _labelled(cases: list[Case], root: Path, findings: Findings) -> list[Case]:
         findings.notes.append(f"Left out, as they have no masks: {names.listing(withheld)}.")
     findings.problems += [
         f"{root / name}: this image has no mask. Add one (all black if nothing is there), say "
-        "where the masks are with --masks, or leave it out with --ignore."
+        "where the masks are with --masks or a manifest, or leave it out with --ignore."
         for name in bare
         if not name.startswith(_UNLABELLED_TEST_FOLDER)
     ]

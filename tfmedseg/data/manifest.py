@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,22 +15,14 @@ from tfmedseg.io import Source, find_scans
 from tfmedseg.io.discover import strip_suffix
 from tfmedseg.io.tables import read_table
 
+# Each column's headings, without case or punctuation, best first.
 _COLUMNS = {
-    "image": (
-        "image",
-        "imagepath",
-        "images",
-        "imagefile",
-        "filename",
-        "file",
-        "path",
-        "name",
-        "id",
-    ),
-    "mask": ("mask", "maskpath", "masks", "maskfile", "labelpath", "segmentation", "gt", "label"),
-    "group": ("group", "patient", "patientid", "subject", "subjectid"),
-    "split": ("split", "set", "subset"),
+    "image": "image imagepath imagefile imagename filename file path imageid name id".split(),
+    "mask": "mask maskpath masks maskfile labelpath segmentation gt label".split(),
+    "group": "patient patientid patientno patientname pid subject subjectid caseid group".split(),
+    "split": "split set subset partition".split(),
 }
+Rows = list[dict[str, str]]
 
 
 class SourceIndex:
@@ -51,32 +43,32 @@ class SourceIndex:
         return None
 
 
-def find_manifest(path: Path, settings: DataSettings) -> tuple[Path, list[dict[str, str]]] | None:
+def find_manifests(path: Path, settings: DataSettings) -> dict[Path, Rows]:
+    """The file given, or the folder's one manifest, or its one for each split."""
     if path.is_file() and path.suffix.lower() != ".json":
-        rows = _manifest_rows(path)
-        if not rows:
-            raise InputError(
-                f"{path}: expected a data folder, or a CSV with the columns image and mask."
-            )
-        return path, rows
+        if rows := _manifest_rows(path):
+            return {path: rows}
+        raise InputError(f"{path}: expected a data folder, or a CSV with rows of image and mask.")
     if path.is_file() or settings.masks:
-        return None
-    found = []
+        return {}
+    found = {}
     for file in sorted(path.iterdir()):
         if file.suffix.lower() != ".csv" or file.name[0] == "." or settings.ignores(file.name):
             continue
-        try:
+        # Other tables, such as clinical notes, may be in any state.
+        heading = file.read_bytes()[:1024].replace(b"\0", b"").lower()
+        is_meant = "manifest" in file.name.lower()
+        if is_meant or any(word.encode() in heading for word in _COLUMNS["mask"]):
             rows = _manifest_rows(file)
-        except InputError:
-            if "manifest" in file.name.lower():
-                raise
-            continue  # Some other table, such as clinical notes.
-        if rows:
-            found.append((file, rows))
-    if len(found) > 1:
-        listed = names.listing(file.name for file, _ in found)
+            if rows:
+                found[file] = rows
+            elif is_meant:
+                raise InputError(f"{file}: expected rows below the headings image and mask.")
+    splits = {names.folder_split(file.stem) for file in found} - {None}
+    if len(found) > max(len(splits), 1):
+        listed = names.listing(file.name for file in found)
         raise InputError(f"{path}: several manifests are here ({listed}). Give one as the data.")
-    return found[0] if found else None
+    return found
 
 
 def _manifest_rows(path: Path) -> list[dict[str, str]] | None:
@@ -86,35 +78,68 @@ def _manifest_rows(path: Path) -> list[dict[str, str]] | None:
     return rows if any(strip_suffix(mask) != mask for mask in masks) else None
 
 
-def from_manifest(
-    path: Path, rows: list[dict[str, str]], settings: DataSettings, findings: Findings
+def from_manifests(
+    manifests: dict[Path, Rows], sources: Sequence[Source], settings: DataSettings
 ) -> list[Case]:
+    by_role = {
+        role: SourceIndex(s for s in sources if names.folder_role(names.folder_of(s.name)) == role)
+        for role in ("image", "mask")
+    }
     cases: dict[str, Case] = {}
-    for row in rows:
-        image, mask = (row[column].replace("\\", "/") for column in ("image", "mask"))
-        if not image:
-            raise InputError(f"{path}, line {row['line']}: the image is blank. Fill it in.")
-        file = path.parent / image
-        name = Path(os.path.relpath(file, path.parent)).as_posix()
-        if settings.ignores(name):
-            continue
-        series = find_scans(file) if file.is_dir() else []
-        source = Source(name, series[0].files if len(series) == 1 else (str(file),))
-        earlier = cases.get(name) or Case.found(source, (), settings)
-        masks = (
-            tuple(dict.fromkeys((*earlier.masks, path.parent / mask))) if mask else earlier.masks
-        )
-        case = _with_row(replace(earlier, masks=masks), row, path)
-        if name in cases:
+    for path, rows in manifests.items():
+        _require_whole_groups(rows, path)
+        for row in rows:
+            if not row["image"]:
+                raise InputError(f"{path}, line {row['line']}: the image is blank. Fill it in.")
+            file, mask = (_located(row[role], path.parent, by_role[role]) for role in by_role)
+            name = Path(os.path.relpath(file, path.parent)).as_posix()
+            if settings.ignores(name):
+                continue
+            series = find_scans(file) if file.is_dir() else []
+            source = Source(name, series[0].files if len(series) == 1 else (str(file),))
+            case = Case.found(source, (mask,) if row["mask"] else (), settings)
+            if len(manifests) > 1:
+                case = replace(case, split=names.folder_split(path.stem))
+            case = _with_row(case, row, path)
+            earlier = cases.get(name, case)
             _require_agreement(earlier, case, path)
-        cases[name] = case
+            cases[name] = replace(case, masks=tuple(dict.fromkeys(earlier.masks + case.masks)))
     return list(cases.values())
+
+
+def require_all_listed(
+    cases: Sequence[Case], sources: Sequence[Source], manifest: Path, findings: Findings
+) -> None:
+    """A table that merely lies in the folder must not shrink the data set unasked."""
+    files = (file for case in cases for file in (*case.source.files, *case.masks))
+    listed = {os.path.abspath(str(file)) for file in files}
+    if rest := [s.name for s in sources if os.path.abspath(s.files[0]) not in listed]:
+        findings.problems.append(
+            f"{manifest}: it does not list {names.listing(rest, 4)}. Give the CSV itself as the "
+            "data to use only its rows, or leave it or those files out with --ignore."
+        )
+
+
+def _located(written: str, folder: Path, index: SourceIndex) -> Path:
+    path = folder / written.replace("\\", "/")
+    source = None if path.exists() else index.find(written)
+    return Path(source.files[0]) if source else path
+
+
+def _require_whole_groups(rows: Rows, path: Path) -> None:
+    blank = [row["line"] for row in rows if row.get("group") == ""]
+    if 0 < len(blank) < len(rows):
+        raise InputError(
+            f"{path}, line {blank[0]}: the patient or group is blank (merged cells save so). "
+            "Fill it in on every row."
+        )
 
 
 def with_split_file(cases: list[Case], path: Path, findings: Findings) -> list[Case]:
     rows = read_table(path, _COLUMNS)
     if not rows or not {"split", "group"} & rows[0].keys():
         raise InputError(f"{path}: expected rows below the headings image, group and split.")
+    _require_whole_groups(rows, path)
     index = SourceIndex(case.source for case in cases)
     by_source = {case.source: case for case in cases}
     listed: dict[Source, Case] = {}
@@ -128,6 +153,10 @@ def with_split_file(cases: list[Case], path: Path, findings: Findings) -> list[C
             continue
         case = _with_row(by_source[source], row, path)
         _require_agreement(listed.setdefault(source, case), case, path)
+    if moved := [c.name for c in cases if c.split and listed.get(c.source, c).split != c.split]:
+        findings.notes.append(
+            f"{path.name} overrides the folder's split of {names.listing(moved, 3)}."
+        )
     if absent:
         findings.notes.append(
             f"{path.name} lists {len(absent)} images that are not here: {names.listing(absent)}."

@@ -1,6 +1,6 @@
 """Finds the distinct values of one mask, seeing through JPEG noise and soft edges."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -10,7 +10,7 @@ from tfmedseg.io.masks import COLOUR, StoredMask, to_rgb
 MAX_CLASSES = 256
 # What "on" is in a binary mask of each depth.
 WHITES = frozenset({1, 255, 65535})
-_JPEG_NOISE = 48
+JPEG_NOISE = 48
 _LEAST_CLEAN_SHARE = 0.75
 
 
@@ -23,13 +23,16 @@ class MaskSummary:
         is_blurred: JPEG or resizing has smeared the edges; `values` are then the solid levels,
             and None where they cannot be told.
         border: The commonest value along the image's edge.
+        thin: Values that fill no 2 x 2 square.
     """
 
     name: str
     values: tuple[float, ...] | None
+    border: float
+    is_predicted: bool
     colours: tuple[float, ...] | None = None
     is_blurred: bool = False
-    border: float = 0
+    thin: frozenset[float] = frozenset()
 
     def seen(self, by_colour: bool) -> tuple[float, ...]:
         return (self.colours if by_colour and self.colours else self.values) or ()
@@ -47,17 +50,27 @@ def summarise(mask: StoredMask) -> MaskSummary:
     edge = np.concatenate([np.take(mask.values, [0, -1], axis).ravel() for axis in (0, 1)])
     levels, counts = np.unique(rounded(edge), return_counts=True)
     border = float(levels[counts.argmax()]) if counts.max() > 0.95 * len(edge) else 0
+    summary = MaskSummary(mask.name, tuple(values.tolist()), border, mask.is_predicted)
     if mask.palette is not None:
-        colours = tuple(mask.palette[values].tolist())
-        return MaskSummary(mask.name, tuple(values.tolist()), colours, border=border)
+        return replace(summary, colours=tuple(mask.palette[values].tolist()))
     if mask.is_lossy or len(values) > 4:
         white = _blurred_white(mask, values)
         if white is not None:
-            solid = (0, white) if white else (0,)
-            return MaskSummary(mask.name, solid, None, True, white * (border > white / 2))
+            solid, border = (0, white) if white else (0,), white * (border > white / 2)
+            return replace(summary, values=solid, border=border, is_blurred=True)
         if mask.is_lossy or len(values) > MAX_CLASSES:
-            return MaskSummary(mask.name, None, is_blurred=True)
-    return MaskSummary(mask.name, tuple(values.tolist()), border=border)
+            return replace(summary, values=None, is_blurred=True)
+    return replace(summary, thin=_thin_values(mask.values, values)) if len(values) > 2 else summary
+
+
+def _thin_values(mask: np.ndarray, values: np.ndarray) -> frozenset[float]:
+    corner = mask[:-1, :-1]
+    is_filled = (corner == mask[1:, :-1]) & (corner == mask[:-1, 1:]) & (corner == mask[1:, 1:])
+    return (
+        frozenset(np.setdiff1d(values, distinct_values(corner * is_filled)).tolist())
+        if corner.size
+        else frozenset()
+    )
 
 
 def rounded(values: np.ndarray) -> np.ndarray:
@@ -71,21 +84,21 @@ def brightness_of(values: np.ndarray) -> np.ndarray:
 
 def _blurred_white(mask: StoredMask, values: np.ndarray) -> float | None:
     """The "on" level, if the mask is black and white with in-between values only along edges."""
-    if values.max() >= COLOUR and np.ptp(to_rgb(values), axis=-1).max() > _JPEG_NOISE:
+    if values.max() >= COLOUR and np.ptp(to_rgb(values), axis=-1).max() > JPEG_NOISE:
         return None
     brightness = brightness_of(mask.values)
     top = float(brightness.max())
     if mask.is_lossy:
         if top == 0:
             return 0
-        white = 255 if top > 255 - _JPEG_NOISE else None
+        white = 255 if top > 255 - JPEG_NOISE else None
     else:
         white = round(top) if round(top, 3) in WHITES else None
         is_spread = white and np.any((values > white / 4) & (values < white * 3 / 4))
         white = white if is_spread else None
     if white is None:
         return None
-    margin = _JPEG_NOISE / 255 if mask.is_lossy else 0
+    margin = JPEG_NOISE / 255 if mask.is_lossy else 0
     plane = brightness.reshape(-1, brightness.shape[-1]).astype(np.float32) / white
     window = np.ones((5, 5), np.uint8)
     low, high = cv2.erode(plane, window), cv2.dilate(plane, window)

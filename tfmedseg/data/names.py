@@ -7,16 +7,17 @@ from functools import lru_cache
 
 SPLITS = ("train", "val", "test")
 SPLIT_WORDS = {
-    **dict.fromkeys(("train", "training", "tr"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing", "ts"), "test"),
+    **dict.fromkeys(("train", "training", "trainset", "tr"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "valset", "dev"), "val"),
+    **dict.fromkeys(("test", "testing", "testset", "ts"), "test"),
 }
 MASK_WORDS = frozenset(
     "mask masks gt gts groundtruth truth label labels lbl seg segs segmentation segmentations "
     "annotation annotations anno ann".split()
 )
 IMAGE_WORDS = frozenset("image images img imgs original originals input inputs".split())
-_FILLER_WORDS = MASK_WORDS | IMAGE_WORDS | {"ground", "pred", "prediction", "predicted"}
+AFFIX_WORDS = MASK_WORDS | {"pred", "preds", "prediction", "predicted"}
+_FILLER_WORDS = AFFIX_WORDS | IMAGE_WORDS | {"ground"}
 
 
 @lru_cache(maxsize=4096)
@@ -33,7 +34,7 @@ def identity(name_words: Iterable[str]) -> str:
 
 
 def folder_role(folder: str) -> str | None:
-    """ "mask" or "image", by the innermost folder whose name says so."""
+    """Gives "mask" or "image", by the innermost folder whose name says so."""
     for part in reversed(folder.split("/")):
         if MASK_WORDS.intersection(words(part)):
             return "mask"

@@ -1,5 +1,7 @@
 """Pairs images with masks by their names and folders."""
 
+import posixpath
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
@@ -17,6 +19,7 @@ from tfmedseg.io.masks import read_mask, to_rgb
 _SAMPLES_PER_FOLDER = 3
 _MOST_MASK_LEVELS = 16
 _MOST_NAMESAKES = 8
+_FIRST_CHANNEL = "0000."  # nnU-Net ends an image's name so, but not its mask's.
 
 
 class _Mask(NamedTuple):
@@ -31,7 +34,7 @@ def pair_by_name(
     sources: Sequence[Source], mask_folder: str | None, findings: Findings
 ) -> dict[Source, list[Source]]:
     """Every image with its masks; an image that has none maps to an empty list."""
-    images, masks = _sort_roles(sources, mask_folder)
+    images, masks = _sort_roles(_with_labelled_slices(sources), mask_folder)
     found, orphans = _match(images, masks)
     if orphans:
         listed = names.listing(mask.source.name for mask in orphans)
@@ -79,12 +82,43 @@ def _match(
             found[owners[0]].append(mask)
         else:
             orphans.append(mask)
-    return found, orphans
+    numbered = None if any(found.values()) else _by_numbers(images, orphans)
+    return (numbered, []) if numbered else (found, orphans)
 
 
 def _contradict(image: Source, mask: Source) -> bool:
-    marks = (_marks(names.folder_of(source.name)) for source in (image, mask))
-    return any(own and other and own != other for own, other in zip(*marks, strict=True))
+    (own, own_split), (other, split) = (_marks(names.folder_of(s.name)) for s in (image, mask))
+    shared = min(len(own), len(other))
+    return own[:shared] != other[:shared] or bool(own_split and split and own_split != split)
+
+
+def _by_numbers(images: Sequence[Source], masks: list[_Mask]) -> dict[Source, list[_Mask]] | None:
+    """For names that share only numbers (`bus_01` and `roi_1`), if those pair every file."""
+
+    def numbers(source: Source) -> tuple[int, ...]:
+        return tuple(
+            int(word) for word in names.words(names.base_of(source.stem)) if word.isdigit()
+        )
+
+    owners = {numbers(image): image for image in images}
+    partners = {numbers(mask.source): mask for mask in masks}
+    if not len(images) == len(masks) == len(owners) > 1 or owners.keys() != partners.keys():
+        return None
+    if any(_contradict(owners[key], partners[key].source) for key in owners):
+        return None
+    return {owners[key]: [partners[key]] for key in owners}
+
+
+def _with_labelled_slices(sources: Sequence[Source]) -> list[Source]:
+    """A DICOM series whose slices have masks of their own is a set of images."""
+    keys = {_key(source) for source in sources if len(source.files) == 1}
+    opened = []
+    for source in sources:
+        folder = re.sub(r"_series\d+$", "", source.name)
+        slices = [Source(f"{folder}/{Path(file).name}", (file,)) for file in source.files]
+        is_labelled = len(slices) > 1 and all(_key(one) in keys for one in slices)
+        opened += slices if is_labelled else [source]
+    return opened
 
 
 def _key(source: Source) -> str:
@@ -100,10 +134,13 @@ def _is_spelled_in(image: Source, mask_stem: str) -> bool:
 def _as_mask(source: Source) -> _Mask:
     stem = names.words(names.base_of(source.stem))
     is_numbered = len(stem) > 2 and stem[-1].isdigit() and stem[-2] in names.MASK_WORDS
-    keys = (names.identity(stem[:-1]), _key(source)) if is_numbered else (_key(source),)
-    affix = " ".join(word for word in stem if word in names.MASK_WORDS)
-    folder = names.folder_of(source.name)
-    return _Mask(source, keys, f"{folder or '.'}/" + (f"*{affix}*" if affix else ""))
+    keys = (names.identity(stem[:-1]),) * is_numbered + (
+        _key(source),
+        _key(source) + _FIRST_CHANNEL,
+    )
+    affix = "_".join(word for word in stem if word in names.AFFIX_WORDS)
+    pattern = (f"*{affix}*" if affix else "*") + source.name[len(source.stem) :].lower()
+    return _Mask(source, keys, f"{names.folder_of(source.name) or '.'}/{pattern}")
 
 
 def _sort_roles(
@@ -125,10 +162,12 @@ def _sort_roles(
     }
     mixed_folders = {names.folder_of(source.name) for source in beside_image}
 
+    # What every path starts with, such as `Kvasir-SEG/`, tells no file from another.
+    shared = len(posixpath.commonpath([names.folder_of(s.name) for s in sources] or [""]))
     images, masks = [], []
     for candidate in candidates:
         source, folder = candidate.source, names.folder_of(candidate.source.name)
-        role = None if folder in mixed_folders else names.folder_role(folder)
+        role = None if folder in mixed_folders else names.folder_role(folder[shared:])
         if _is_below(folder, mask_folder) or role == "mask" or (not role and mask_words(source)):
             masks.append(candidate)
         else:

@@ -1,4 +1,4 @@
-"""Finds images that show the same frame again, also after cropping, captions or compression."""
+"""Finds images that show the same frame again, also cropped, mirrored, captioned or compressed."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,7 @@ import numpy as np
 from tfmedseg.data.survey import Facts
 
 _CANDIDATES = 8
+_MIRRORED_CANDIDATES = 1
 _COARSE_SIZE = 6
 _MARGIN = 5
 _LEAST_CORRELATION = 0.5
@@ -18,25 +19,32 @@ def find_repeats(facts: Sequence[Facts]) -> list[tuple[int, int]]:
     from scipy.spatial import KDTree
 
     first_seen: dict[str, int] = {}
-    pairs = {(first_seen.setdefault(f.digest, i), i) for i, f in enumerate(facts)}
+    pairs = {(first_seen.setdefault(fact.digest, i), i) for i, fact in enumerate(facts)}
     images = [index for index in first_seen.values() if facts[index].kind == "image"]
     if len(images) > 1:
         coarse = np.stack([_coarse(facts[index].thumbnail) for index in images])
-        # Approximate neighbours keep the search near linear in the number of images.
-        _, nearest = KDTree(coarse).query(coarse, min(_CANDIDATES + 1, len(images)), eps=1)
-        candidates = {
-            (min(index, images[other]), max(index, images[other]))
-            for index, others in zip(images, nearest, strict=True)
-            for other in others
-        }
+        tree = KDTree(coarse.reshape(len(images), -1))
         textures = {index: _texture(facts[index].thumbnail) for index in images}
-        pairs |= {(a, b) for a, b in candidates if a != b and _match(textures[a], textures[b])}
+        for direction, count in ((1, _CANDIDATES), (-1, _MIRRORED_CANDIDATES)):
+            views = coarse[..., ::direction].reshape(len(images), -1)
+            # Approximate neighbours keep the search near linear in the number of images.
+            _, nearest = tree.query(views, min(count + 1, len(images)), eps=1)
+            candidates = {
+                (min(index, images[other]), max(index, images[other]))
+                for index, others in zip(images, nearest, strict=True)
+                for other in others
+            }
+            pairs |= {
+                (a, b)
+                for a, b in candidates
+                if a != b and _match(textures[a], textures[b][:, ::direction])
+            }
     return sorted((a, b) for a, b in pairs if a != b)
 
 
 def _coarse(thumbnail: np.ndarray) -> np.ndarray:
     size = (_COARSE_SIZE, _COARSE_SIZE)
-    values = cv2.resize(thumbnail.astype(np.float32), size, interpolation=cv2.INTER_AREA).ravel()
+    values = cv2.resize(thumbnail.astype(np.float32), size, interpolation=cv2.INTER_AREA)
     values = values - values.mean()
     return np.asarray(values / (np.linalg.norm(values) + 1e-6))
 

@@ -2,25 +2,21 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from tfmedseg.data.names import SPLITS
 
 _SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}
 
 
-def link_groups(keys: Sequence[Hashable | None], pairs: Iterable[tuple[int, int]]) -> list[int]:
-    """A group number for each case: equal keys and paired positions share one."""
+def link_groups(count: int, pairs: Iterable[tuple[int, int]]) -> list[int]:
+    """A group number for each of `count` positions; paired ones share theirs."""
     from scipy.cluster.hierarchy import DisjointSet
 
-    groups = DisjointSet(range(len(keys)))
-    first: dict[Hashable, int] = {}
-    for index, key in enumerate(keys):
-        if key is not None:
-            groups.merge(first.setdefault(key, index), index)
+    groups = DisjointSet(range(count))
     for pair in pairs:
         groups.merge(*pair)
-    return [groups[index] for index in range(len(keys))]
+    return [groups[index] for index in range(count)]
 
 
 def assign_splits(

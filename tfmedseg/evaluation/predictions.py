@@ -1,8 +1,10 @@
 """Any tool's folder of masks, matched to a data set's cases and classes."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,33 +15,36 @@ from tfmedseg.data.mask_values import MaskSummary, summarise
 from tfmedseg.data.pairing import pair_masks
 from tfmedseg.errors import InputError
 from tfmedseg.io import Scan, find_scans
-from tfmedseg.io.masks import colour_value, read_mask
-from tfmedseg.io.write import CLASS_COLOURS
+from tfmedseg.io.masks import StoredMask, describe_value, read_mask
 from tfmedseg.parallel import ordered_map
 from tfmedseg.resize import resize_labels
 
+MaskValues = Mapping[Any, int | str]
+
 _ASPECT_TOLERANCE = 0.02
+_NETWORK_STEP = 8
 
 
 class PredictionFolder:
-    def __init__(self, folder: Path, data: Dataset, examples: Sequence[Example]) -> None:
+    def __init__(
+        self, folder: Path, data: Dataset, examples: Sequence[Example], values: MaskValues | None
+    ) -> None:
         self._files = _match_files(folder, data, examples)
         surveyed = dict(zip(examples, ordered_map(self._survey, examples), strict=True))
         masks = [mask for own in surveyed.values() for mask in own]
-        self._label_map = _decide([summary for summary, _ in masks], data)
-        # One square size for all is a network's own; it says that whole images were squeezed to it.
+        self._label_map = _decide([summary for summary, _ in masks], data, values)
         self._has_one_size = len({shape for _, shape in masks}) == 1 and len(masks) > 1
-        resized = sum(own[0][1] != example.facts.shape for example, own in surveyed.items())
-        is_flat = examples[0].facts.kind == "image"
-        self.notes = (
-            [f"{resized} masks were resized to their truth's size."] if resized and is_flat else []
-        )
+        resized = sum(self._is_rescaled(own[0][1], e.facts.shape) for e, own in surveyed.items())
+        self.notes = [f"{resized} masks were resized to their truth's size."] if resized else []
 
     def read(self, example: Example, scan: Scan) -> np.ndarray:
         masks = [read_mask(path) for path in self._files[example]]
         if self._is_rescaled(masks[0].values.shape, scan.shape):
             height, width = scan.shape
             return resize_labels(self._label_map.apply(masks), (height, width))
+        if scan.kind == "cine" and len({mask.values.shape for mask in masks}) < len(masks):
+            frames = np.stack([self._label_map.apply([mask]) for mask in masks])
+            return on_grid_of(scan, StoredMask(masks[0].name, frames)).values
         return self._label_map.apply([on_grid_of(scan, mask) for mask in masks])
 
     def _survey(self, example: Example) -> list[tuple[MaskSummary, tuple[int, ...]]]:
@@ -48,10 +53,12 @@ class PredictionFolder:
     def _is_rescaled(self, own: tuple[int, ...], truth: tuple[int, ...]) -> bool:
         if len(own) != 2 or len(truth) != 2 or sorted(own) == sorted(truth):
             return False
+        # One square size for all is a network's own, to which whole images were squeezed.
+        if self._has_one_size and own[0] == own[1] and own[0] % _NETWORK_STEP == 0:
+            return True
         stretch = own[0] / own[1] * truth[1] / truth[0]
-        # A few pixels less is a crop, not another resolution.
-        is_scaled = abs(stretch - 1) < _ASPECT_TOLERANCE and not np.allclose(own, truth, rtol=0.05)
-        return is_scaled or (self._has_one_size and own[0] == own[1])
+        # A few pixels more or less is padding or a crop, not another resolution.
+        return abs(stretch - 1) < _ASPECT_TOLERANCE and not np.allclose(own, truth, rtol=0.05)
 
 
 def _match_files(
@@ -65,6 +72,16 @@ def _match_files(
         for source in everyone
         if (mask := by_stem.get(source.name) or by_stem.get(source.stem))
     }
+    frames = defaultdict(list)
+    for mask in masks:
+        if re.fullmatch(r"frame_\d+", names.base_of(mask.stem)):
+            frames[names.base_of(names.folder_of(mask.name))].append(mask)
+    for example in examples:
+        source = example.case.source
+        if example.facts.kind == "cine" and names.base_of(source.stem) in frames:
+            exact[source] = sorted(
+                frames[names.base_of(source.stem)], key=lambda m: (len(m.name), m)
+            )
     # Offered to all images first, so that `train/1.png` cannot stand in for `test/1.png`.
     loose = pair_masks(everyone, masks)
     taken = {mask for own in (*exact.values(), *loose.values()) for mask in own}
@@ -83,23 +100,33 @@ def _match_files(
     }
 
 
-def _decide(summaries: Sequence[MaskSummary], data: Dataset) -> LabelMap:
+def _decide(summaries: Sequence[MaskSummary], data: Dataset, values: MaskValues | None) -> LabelMap:
     """Predictions hold class indices, 0 and 255, or the truth's own values."""
-    truth, count = data.examples[0].label_map, len(data.class_names)
-    indexed = LabelMap(data.class_names, {index: index for index in range(count)})
-    binary = LabelMap(data.class_names, {0: 0, 1: 1, 255: 1})
-    choices = [truth, indexed]
-    if count == 2:
-        choices = [replace(binary, by_colour=True), binary, truth]
-    elif all(summary.colours == _own_colours(summary) for summary in summaries):
-        choices = [indexed]
-    for choice in choices if all(summary.values for summary in summaries) else ():
-        if all(set(mask.seen(choice.by_colour)) <= choice.classes.keys() for mask in summaries):
-            return choice
-    return decide_labels(summaries, DataSettings(class_names=data.class_names))
-
-
-def _own_colours(summary: MaskSummary) -> tuple[int, ...]:
-    """What the colours would be had `predict` written this mask, whose values are indices."""
-    indices = [int(value) for value in summary.values or () if 0 <= value < len(CLASS_COLOURS)]
-    return tuple(colour_value(*CLASS_COLOURS[index]) for index in indices)
+    classes = data.class_names
+    if values:
+        return decide_labels(summaries, DataSettings(class_names=classes, mask_values=values))
+    usual: dict[float, int] = {index: index for index in range(len(classes))}
+    usual |= {255: 1} if len(classes) == 2 else {}
+    if all(summary.is_predicted for summary in summaries):
+        return LabelMap(classes, usual)
+    is_white = len(classes) == 2 and all(set(s.seen(True)) <= {0, 255} for s in summaries)
+    readings = {}
+    for reading in (LabelMap(classes, usual, by_colour=is_white), data.examples[0].label_map):
+        seen = [summary.seen(reading.by_colour) for summary in summaries]
+        meanings = tuple(tuple(reading.classes.get(v, reading.other) for v in own) for own in seen)
+        has_both = reading.classes is usual and any({1, 255} <= set(own) for own in seen)
+        if all(own and None not in own for own in meanings) and not has_both:
+            readings[meanings] = reading
+    if len(readings) == 1:
+        return readings.popitem()[1]
+    fault = (
+        "read differently as class indices and as the truth's values"
+        if readings
+        else "fit no class"
+    )
+    found = sorted({value for summary in summaries for value in summary.seen(by_colour=False)})
+    raise InputError(
+        f"{Path(summaries[0].name).parent}: the predictions' values "
+        f"({names.listing(map(describe_value, found)) or 'many'}) {fault}. Save them as class "
+        "indices, or say what they mean with --prediction-values, e.g. 0=0,255=1."
+    )

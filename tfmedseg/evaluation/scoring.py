@@ -11,7 +11,7 @@ import numpy as np
 from tfmedseg.data import Dataset, Example, load_dataset
 from tfmedseg.errors import InputError, UsageError
 from tfmedseg.evaluation.measures import METRICS, Counts, score_lesion
-from tfmedseg.evaluation.predictions import PredictionFolder
+from tfmedseg.evaluation.predictions import MaskValues, PredictionFolder
 from tfmedseg.evaluation.selection import select_cases
 from tfmedseg.evaluation.summary import CaseScore, summarise_class
 from tfmedseg.inference import Segmenter
@@ -65,6 +65,7 @@ def evaluate(
     model: Segmenter | str | PathLike[str] | None = None,
     *,
     predictions: str | PathLike[str] | None = None,
+    prediction_values: MaskValues | None = None,
     split: str | None = None,
 ) -> Evaluation:
     """Scores `model`, or the masks in the folder `predictions`.
@@ -72,6 +73,7 @@ def evaluate(
     >>> evaluate("BUSI/", "breast-ultrasound").dice
 
     Args:
+        prediction_values: As `mask_values`, for predictions whose values are ambiguous.
         split: "train", "val", "test" or "all". By default a model's recorded test cases, if
             `data` is what it was trained on, and else every case.
     """
@@ -84,7 +86,7 @@ def evaluate(
         order = _class_order(segmenter, data)
         predicted = _predict(segmenter, examples, order)
     else:
-        folder = PredictionFolder(Path(predictions or ""), data, examples)
+        folder = PredictionFolder(Path(predictions or ""), data, examples, prediction_values)
         predicted = ordered_map(lambda example: _read(folder, example), examples)
         notes += folder.notes
     has_spacing = [example.facts.spacing is not None for example in examples]

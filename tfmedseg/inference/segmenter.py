@@ -110,6 +110,11 @@ class Segmenter:
     ) -> Iterator[Segmentation | InputError]:
         """Segments a stream in order, on all cores. A bad input yields its error, not raises it."""
 
+        if isinstance(sources, str | PathLike):
+            raise UsageError(
+                "predict_many takes a list; for a folder, tfmedseg.io.find_scans(folder)."
+            )
+
         def prepare(source: Input) -> _Prepared | InputError:
             try:
                 return self._prepare(source, pixel_size)

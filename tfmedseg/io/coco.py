@@ -23,18 +23,24 @@ class Outlines:
     shapes: list[tuple[str, Any]]
 
     def draw(self, class_names: tuple[str, ...]) -> StoredMask:
+        """Larger shapes first, so that an organ's outline cannot hide a lesion inside it."""
         from pycocotools import mask as coco_mask
 
         name = f"{self.path} ({self.image})"
         check_size(self.shape, 1, name)
         labels = np.zeros(self.shape, np.uint8)
         with decoding(self.path):
+            runs = []
             for category, shape in self.shapes:
                 if isinstance(shape, list):
                     shape = coco_mask.merge(coco_mask.frPyObjects(shape, *self.shape))
                 elif isinstance(shape["counts"], list):
                     shape = coco_mask.frPyObjects(shape, *self.shape)
-                labels[coco_mask.decode(shape) > 0] = class_names.index(category)
+                runs.append((int(coco_mask.area(shape)), class_names.index(category), shape))
+            for area, index, shape in sorted(runs, key=lambda run: -run[0]):
+                if not area:
+                    raise InputError(f"{name}: an outline covers no pixel. Correct or remove it.")
+                labels[coco_mask.decode(shape) > 0] = index
         return StoredMask(name, labels)
 
 
@@ -45,7 +51,10 @@ def is_coco(document: Any) -> bool:
 def read_outlines(document: Any, path: Path) -> tuple[list[Outlines], list[str]]:
     """Every listed image's outlines, and the names of the categories in use, by id."""
     try:
-        categories = {str(item["id"]): str(item["name"]) for item in document["categories"]}
+        categories = {
+            str(item["id"]): item["name"].strip() or f"category {item['id']}"
+            for item in document["categories"]
+        }
         shapes = defaultdict(list)
         for annotation in document["annotations"]:
             category = categories[str(annotation["category_id"])]
@@ -67,7 +76,7 @@ def read_outlines(document: Any, path: Path) -> tuple[list[Outlines], list[str]]
         by_id = sorted(categories, key=float)
     except InputError:
         raise
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise InputError(
             f"{path}: a COCO field is missing or malformed ({error}). Export it again."
         ) from error
@@ -78,11 +87,11 @@ def _shape(annotation: dict[str, Any], path: Path) -> Any:
     shape = annotation.get("segmentation")
     if isinstance(shape, list):
         shape = [[float(value) for value in ring] for ring in shape if len(ring) >= 6]
-        if not all(np.abs(ring).max() < 1e6 and len(ring) % 2 == 0 for ring in shape):
+        if not all(1 < np.abs(ring).max() < 1e6 and len(ring) % 2 == 0 for ring in shape):
             shape = None
     if not shape:
         raise InputError(
             f"{path}: annotation {annotation.get('id')} has no usable outline (a box is not "
-            "enough). Export polygons or masks."
+            "enough). Export polygons in pixels, or masks."
         )
     return shape

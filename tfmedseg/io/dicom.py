@@ -38,6 +38,8 @@ def read_dicom(files: Sequence[Path]) -> Scan:
         stack = stack[order]
         files = [files[index] for index in order] if len(files) > 1 else files
         spacing = spacing and tuple(np.linalg.norm(affine[:3, :3], axis=0).tolist())
+    elif kind == "image" and positions[0] and geometry.orientation(first):
+        affine = geometry.plane_affine(first)
     elif kind == "volume":
         between = first.get("SpacingBetweenSlices")
         spacing = (abs(float(between)), *spacing) if spacing and between else None
@@ -101,7 +103,7 @@ def _grey(frame: np.ndarray, dataset: Dataset, index: int, windowed: bool) -> np
         values = pixels.apply_modality_lut(values, view)
         if windowed and view.get("VOILUTSequence"):
             values = pixels.apply_voi(np.rint(values).astype(np.int64), view)
-        elif windowed and view.get("WindowWidth") and view.get("WindowCenter") is not None:
+        elif windowed and _has_window(view):
             values = pixels.apply_windowing(values, view)
         return values.astype(np.float32) if values.dtype == np.float64 else values
 
@@ -124,3 +126,9 @@ def _require_whole(dataset: Dataset, path: Path) -> None:
 def _patient_hash(header: Dataset) -> str | None:
     patient = str(header.get("PatientID") or "").strip()
     return hashlib.sha256(patient.encode(errors="replace")).hexdigest() if patient else None
+
+
+def _has_window(view: Dataset) -> bool:
+    """Some writers fill in a width of 0 or 1 for "none"."""
+    width = np.ravel(view.get("WindowWidth") or 0)[0]
+    return bool(width > 1) and view.get("WindowCenter") is not None

@@ -70,8 +70,15 @@ def stack_slices(
             f"{name}: the slices are unevenly spaced, so some may be missing. "
             "Export the whole series again."
         )
-    row_step, column_step = pixel_spacing(first) or (1.0, 1.0)
-    affine = np.eye(4)
-    columns = [step, along_column * row_step, along_row * column_step, positions[0]]
-    affine[:3] = np.column_stack(columns)
-    return order, _LPS_TO_RAS @ affine
+    affine = plane_affine(first)[:, [2, 0, 1, 3]]
+    affine[:3, [0, 3]] = _LPS_TO_RAS[:3, :3] @ np.column_stack([step, positions[0]])
+    return order, affine
+
+
+def plane_affine(dataset: Dataset) -> np.ndarray:
+    """From (row, column, normal) to RAS."""
+    along_row, along_column = np.array(orientation(dataset), float).reshape(2, 3)
+    row_step, column_step = pixel_spacing(dataset) or (1.0, 1.0)
+    normal = np.cross(along_row, along_column) * float(dataset.get("SliceThickness") or 1)
+    steps = [along_column * row_step, along_row * column_step, normal, position(dataset)]
+    return _LPS_TO_RAS @ np.vstack([np.array(steps, float).T, [0, 0, 0, 1]])

@@ -103,7 +103,7 @@ def _extend_to_loop(segmentation: Dataset, frames: np.ndarray) -> None:
 
 def _in_stored_order(frames: np.ndarray, scan: Scan, sources: list[Dataset]) -> np.ndarray:
     """The reader sorts a multi-frame volume by position; the SEG must follow the file."""
-    if len(sources) > 1 or scan.affine is None:
+    if len(sources) > 1 or len(frames) == 1 or scan.affine is None:
         return frames
     positions = np.array([geometry.position(sources[0], i) for i in range(len(frames))], float)
     order, _ = geometry.stack_slices(sources[0], positions, scan.name)

@@ -14,7 +14,10 @@ RASTER_SUFFIXES = (
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
 DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
 # Listed so that they are refused by name instead of passed over as notes.
-UNREAD_SUFFIXES = (".heic", ".avif", ".jp2", ".mha", ".mhd", ".nrrd", ".svs", ".ndpi", ".mrxs")
+UNREAD_SUFFIXES = (
+    *(".heic", ".avif", ".jp2", ".mp4", ".avi", ".mov", ".npy"),
+    *(".mha", ".mhd", ".nrrd", ".svs", ".ndpi", ".mrxs"),
+)
 _SCAN_SUFFIXES = RASTER_SUFFIXES + NIFTI_SUFFIXES + DICOM_SUFFIXES + UNREAD_SUFFIXES
 _NOTE_SUFFIXES = (".txt", ".md", ".csv", ".json", ".geojson", ".xml", ".db", ".ini", ".pdf")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
@@ -64,8 +67,9 @@ def walk(root: Path, skip: Path | None = None) -> Iterator[tuple[str, list[str]]
         yield folder, sorted(name for name in files if not name.startswith("."))
 
 
-def find_scans(root: Path, skip: Path | None = None) -> list[Source]:
+def find_scans(root: str | os.PathLike[str], skip: Path | None = None) -> list[Source]:
     """The file `root`, or every scan below the folder `root` except those below `skip`."""
+    root = Path(root)
     if not root.exists():
         raise InputError(f"{root}: there is no such file or folder. Check the path.")
     if not root.is_dir():

@@ -1,6 +1,6 @@
 """Reads what a mask file holds. Which class each value means is the data set's decision."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ from tfmedseg.io import raster
 from tfmedseg.io.discover import is_dicom
 from tfmedseg.io.read import decoding, is_nifti, read_scan
 from tfmedseg.io.scan import require_finite
+from tfmedseg.io.signature import is_own_output
 
 # Colours and grey levels share one number line: a colour is COLOUR + 0xRRGGBB.
 COLOUR = 1 << 24
@@ -17,16 +18,25 @@ COLOUR = 1 << 24
 
 @dataclass(frozen=True, eq=False)
 class StoredMask:
-    """One value a pixel: a grey level, a colour, or an index into `palette`."""
+    """One value a pixel: a grey level, a colour, or an index into `palette`.
+
+    Attributes:
+        is_predicted: tfmedseg wrote it, and nobody has edited it since.
+    """
 
     name: str
     values: np.ndarray
     palette: np.ndarray | None = None
     is_lossy: bool = False
     affine: np.ndarray | None = None
+    is_predicted: bool = False
 
 
 def read_mask(path: Path) -> StoredMask:
+    return replace(_read_values(path), is_predicted=is_own_output(path))
+
+
+def _read_values(path: Path) -> StoredMask:
     if is_nifti(path) or is_dicom(path):
         scan = read_scan(path)
         if scan.pixels.shape[-1] > 1:

@@ -36,6 +36,8 @@ def encode_nifti(mask: np.ndarray, scan: Scan, description: str, compress: bool)
         image = _with_geometry_of(mask, nibabel.load(scan.files[0]))
     else:
         steps = (*(scan.spacing or ()), 1.0, 1.0, 1.0)[:3]
+        if scan.kind == "cine":
+            steps = (1.0, *steps[:2])
         image = nibabel.Nifti1Image(
             mask, np.diag([*steps, 1.0]) if scan.affine is None else scan.affine
         )

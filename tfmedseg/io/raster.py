@@ -1,5 +1,6 @@
 """PNG, JPEG, TIFF, BMP, PGM and their kin."""
 
+import math
 import warnings
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +16,7 @@ FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "PPM", "GIF", "WEBP")
 _PLAIN_MODES = ("L", "P", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L")
 # What screens, cameras and printers write without having measured anything.
 _HIGHEST_SCREEN_DPI = 200
-_PRINT_DPI = (216, 220, 240, 250, 288, 300, 314, 330, 350, 360, 400, 480, 500, 600, 720, 1000, 1200)
+_PRINT_DPI = {220, 314, 330, *range(24, 9601, 24), *range(50, 9601, 50)}
 
 # `check_size` applies our own limit.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -33,25 +34,31 @@ class Raster(NamedTuple):
 
 def decode(path: Path) -> Raster:
     try:
-        opened = Image.open(path, formats=FORMATS)
+        # Given a path, Pillow maps a rotated TIFF's pixels with the wrong width.
+        with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
+            return _decoded(image, path)
     except Image.DecompressionBombError as error:
         raise InputError(
             f"{path}: the image is past the limit of {MAX_PIXELS:,} pixels. Crop or shrink it."
         ) from error
-    with opened as image:
-        pages = _count_pages(image)
-        check_size(image.size[::-1], pages, path)
-        spacing = _spacing(image)
-        is_lossy = image.format in ("JPEG", "MPO") or image.info.get("compression") == "jpeg"
-        if pages > 1:
-            pixels = np.stack([_pixels(page) for page in ImageSequence.Iterator(image)])
-        elif _is_deep_colour(image):
-            flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR_RGB
-            pixels = np.asarray(cv2.imdecode(np.fromfile(path, np.uint8), flags), np.uint16)
-        else:
-            ImageOps.exif_transpose(image, in_place=True)
-            pixels = _pixels(image)
-        return Raster(pixels, _palette(image), pages > 1, is_lossy, spacing)
+
+
+def _decoded(image: ImageFile.ImageFile, path: Path) -> Raster:
+    pages = _count_pages(image)
+    check_size(image.size[::-1], pages, path)
+    spacing = _spacing(image)
+    is_lossy = image.format in ("JPEG", "MPO") or image.info.get("compression") == "jpeg"
+    if pages > 1:
+        is_gif = image.format == "GIF"  # Its frames change mode after the first.
+        frames = ImageSequence.Iterator(image)
+        pixels = np.stack([_pixels(page.convert("RGB") if is_gif else page) for page in frames])
+    elif _is_deep_colour(image):
+        flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR_RGB
+        pixels = np.asarray(cv2.imdecode(np.fromfile(path, np.uint8), flags), np.uint16)
+    else:
+        ImageOps.exif_transpose(image, in_place=True)
+        pixels = _pixels(image)
+    return Raster(pixels, _palette(image), pages > 1, is_lossy, spacing)
 
 
 def read_raster(path: Path) -> Scan:
@@ -97,7 +104,16 @@ def _spacing(image: Image.Image) -> tuple[float, float] | None:
     if image.format not in ("PNG", "TIFF"):
         return None
     across, down = (float(dpi) for dpi in image.info.get("dpi", (0, 0)))
-    if not min(across, down) > _HIGHEST_SCREEN_DPI + 1 or round(across) in _PRINT_DPI:
+    if not (_is_measured(across) and _is_measured(down)):
         return None
     is_turned = image.getexif().get(Image.ExifTags.Base.Orientation, 1) > 4
     return (25.4 / across, 25.4 / down) if is_turned else (25.4 / down, 25.4 / across)
+
+
+def _is_measured(dpi: float) -> bool:
+    if not 0 < dpi < math.inf:
+        return False
+    is_whole = abs(dpi - round(dpi)) < 0.05
+    if is_whole and dpi > 1 and round(dpi) % 127 == 0:
+        return True  # A round number of pixels a millimetre.
+    return dpi > _HIGHEST_SCREEN_DPI + 1 and round(dpi) not in _PRINT_DPI

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from PIL import Image
 
 from tfmedseg.errors import InputError, UsageError
 
@@ -24,7 +25,7 @@ class Scan:
         pixels: Channels last: (row, column, channel) for an image, with a leading frame axis
             for a cine loop, and the file's own three axes for a volume.
         spacing: Millimetres a step along each spatial axis, where known.
-        affine: From a volume's indices to RAS millimetres, where known.
+        affine: From a volume's or slice's indices to RAS millimetres, where known.
         files: What was read; for a DICOM series, in slice order.
         patient: A one-way hash of the header's patient id, for keeping patients in one split.
     """
@@ -47,8 +48,12 @@ class Scan:
         require_finite(self.pixels, self.name)
 
     @classmethod
-    def from_array(cls, array: np.ndarray, spacing: tuple[float, ...] | None = None) -> "Scan":
+    def from_array(
+        cls, array: np.ndarray | Image.Image, spacing: tuple[float, ...] | None = None
+    ) -> "Scan":
         """Takes (rows, columns), or that with 1, 3 (RGB) or 4 (RGBA) channels last, as an image."""
+        if isinstance(array, Image.Image) and array.mode in ("P", "PA", "LA", "CMYK", "YCbCr"):
+            array = array.convert("RGB")
         array = np.asarray(array)
         if array.ndim == 2:
             array = array[..., None]

@@ -12,10 +12,10 @@ from PIL import Image, PngImagePlugin
 
 from tfmedseg.errors import InputError, UsageError
 from tfmedseg.io.atomic import write_bytes
-from tfmedseg.io.read import is_nifti, read_scan
+from tfmedseg.io.read import is_nifti
 from tfmedseg.io.scan import Scan, describe_shape
+from tfmedseg.io.signature import SOFTWARE, is_own_output, signature
 
-SOFTWARE = "tfmedseg"
 # Background, then Okabe and Ito's colours, which colour-blind readers can tell apart.
 _FIRST_COLOURS = "000000 e69f00 56b4e9 009e73 f0e442 0072b2 d55e00 cc79a7"
 _FURTHER_COLOURS = (np.arange(8, 256)[:, None] * [67, 151, 211] + [40, 90, 10]) % 256
@@ -60,7 +60,7 @@ def require_replaceable(path: Path, scan: Scan, overwrite: bool) -> None:
         return
     if any(path.samefile(file) for file in scan.files if file.exists()):
         raise InputError(f"{path}: this is the input itself. Choose another place for outputs.")
-    if not overwrite and path.stat().st_size and not _is_own_output(path):
+    if not overwrite and path.stat().st_size and not is_own_output(path):
         raise InputError(
             f"{path}: a file that tfmedseg did not write, or that was edited since, is there "
             "already. It may be an input or a truth mask; choose another place for outputs."
@@ -72,7 +72,7 @@ def _encode(path: Path, mask: np.ndarray, scan: Scan, class_names: Sequence[str]
     if is_nifti(path):
         from tfmedseg.io.nifti import encode_nifti
 
-        return encode_nifti(mask, scan, _signature(mask), compress=suffix == ".gz")
+        return encode_nifti(mask, scan, signature(mask), compress=suffix == ".gz")
     if suffix == ".dcm":
         from tfmedseg.io.dicom_seg import encode_segmentation
 
@@ -84,8 +84,9 @@ def _encode(path: Path, mask: np.ndarray, scan: Scan, class_names: Sequence[str]
     if suffix == ".geojson":
         from tfmedseg.io.geojson import outline_features
 
-        document = {"type": "FeatureCollection", "software": SOFTWARE}
-        return json.dumps({**document, "features": outline_features(mask, class_names)}).encode()
+        features = outline_features(mask, class_names)
+        document = {"type": "FeatureCollection", "software": signature(features)}
+        return json.dumps({**document, "features": features}).encode()
     if len(class_names) == 2:
         levels = mask * np.uint8(255)
         return _encode_png(Image.fromarray(levels), levels)
@@ -96,31 +97,7 @@ def _encode(path: Path, mask: np.ndarray, scan: Scan, class_names: Sequence[str]
 
 def _encode_png(image: Image.Image, pixels: np.ndarray) -> bytes:
     text = PngImagePlugin.PngInfo()
-    text.add_text("Software", _signature(pixels))
+    text.add_text("Software", signature(pixels))
     content = BytesIO()
     image.save(content, "PNG", pnginfo=text, compress_level=1, compress_type=zlib.Z_RLE)
     return content.getvalue()
-
-
-def _signature(pixels: np.ndarray) -> str:
-    """Editors keep metadata, so the checksum tells a corrected mask from our own."""
-    return f"{SOFTWARE} {zlib.crc32(np.ascontiguousarray(pixels).data):08x}"
-
-
-def _is_own_output(path: Path) -> bool:
-    try:
-        if is_nifti(path):
-            from tfmedseg.io.nifti import read_description
-
-            return read_description(path) == _signature(read_scan(path).pixels)
-        if path.suffix.lower() == ".geojson":
-            return bool(json.loads(path.read_bytes())["software"] == SOFTWARE)
-        if path.suffix.lower() == ".dcm":
-            from pydicom import dcmread
-
-            return dcmread(path, stop_before_pixels=True).get("Manufacturer") == SOFTWARE
-        with Image.open(path, formats=["PNG"]) as image:
-            claim = image.info.get("Software", "")
-            return bool(claim.startswith(SOFTWARE) and claim == _signature(np.asarray(image)))
-    except Exception:  # What cannot be read is not ours.
-        return False

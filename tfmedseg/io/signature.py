@@ -1,0 +1,40 @@
+"""Marks our outputs, so that they can be told from a user's files and from corrected copies."""
+
+import json
+import zlib
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from tfmedseg.io.read import is_nifti, read_scan
+
+SOFTWARE = "tfmedseg"
+
+
+def signature(content: np.ndarray | list) -> str:
+    """Editors keep metadata, so it holds a checksum of the pixels or outlines."""
+    if isinstance(content, list):
+        return f"{SOFTWARE} {zlib.crc32(json.dumps(content).encode()):08x}"
+    return f"{SOFTWARE} {zlib.crc32(np.ascontiguousarray(content).data):08x}"
+
+
+def is_own_output(path: Path) -> bool:
+    try:
+        if is_nifti(path):
+            from tfmedseg.io.nifti import read_description
+
+            claim = read_description(path)
+            return claim.startswith(SOFTWARE) and claim == signature(read_scan(path).pixels)
+        if path.suffix.lower() == ".geojson":
+            document = json.loads(path.read_bytes())
+            return bool(document["software"] == signature(document["features"]))
+        if path.suffix.lower() == ".dcm":
+            from pydicom import dcmread
+
+            return bool(dcmread(path, stop_before_pixels=True).get("Manufacturer") == SOFTWARE)
+        with Image.open(path, formats=["PNG"]) as image:
+            claim = image.info.get("Software", "")
+            return claim.startswith(SOFTWARE) and claim == signature(np.asarray(image))
+    except Exception:  # What cannot be read is not ours.
+        return False
