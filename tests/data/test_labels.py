@@ -104,6 +104,11 @@ def test_a_coloured_jpeg_mask_keeps_its_noise_out(tmp_path):
     assert np.mean(labels(tmp_path, mask_values={"*": 1})[0] == box(1)) > 0.99
 
 
+def test_zeros_and_ones_in_jpeg_are_refused(tmp_path):
+    with pytest.raises(InputError, match="PNG"):
+        load_dataset(pairs(tmp_path, [box(1)], ".jpg"), mask_values={"*": 1})
+
+
 def test_volume_masks_follow_their_affine(tmp_path):
     mask = np.zeros((6, 7, 8), np.uint8)
     mask[1:3, 2:4, 1:6] = 1

@@ -117,3 +117,13 @@ def test_a_given_split_that_shares_dicom_patients_is_refused(tmp_path):
         save(folder / f"masks/{index}.png", box())
     with pytest.raises(InputError, match="leak"):
         load_dataset(tmp_path)
+
+
+def test_val_is_carved_by_patient_also_where_test_shares_them(tmp_path):
+    for index in range(32):
+        name = f"{'train' if index % 4 else 'test'}/patient{index // 4}_{index}"
+        save(tmp_path / f"{name}.png", noise(index))
+        save(tmp_path / f"{name}_mask.png", box())
+    data = load_dataset(tmp_path)
+    assert len({example.name.split("_")[0] for example in data.val}) * 3 == len(data.val)
+    assert "may leak" in data.notes[-1]

@@ -30,7 +30,8 @@ def predict(
 ) -> None:
     """Write a mask for each image, at the image's own size, and a table of regions."""
     from tfmedseg.inference import Segmenter
-    from tfmedseg.inference.batch import REGIONS_FILE, BatchJob
+    from tfmedseg.inference.batch import BatchJob
+    from tfmedseg.io.signature import REGIONS_FILE
 
     spacing = options.parse_numbers(pixel_size, "--pixel-size")
     segmenter = Segmenter.load(model, runtime)

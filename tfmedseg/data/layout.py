@@ -19,6 +19,7 @@ from tfmedseg.data.settings import SETTINGS_FILE, DataSettings
 from tfmedseg.errors import InputError
 from tfmedseg.io import Source, coco, find_scans
 from tfmedseg.io.discover import walk
+from tfmedseg.io.signature import REGIONS_FILE
 from tfmedseg.io.tables import read_json
 
 _SPLIT_FILES = ("split.csv", "splits.csv")
@@ -30,6 +31,7 @@ def find_cases(path: Path, settings: DataSettings, findings: Findings) -> list[C
     if not path.exists():
         raise InputError(f"{path}: there is no such folder or file. Check the path.")
     sources = [source for source in find_scans(root) if not settings.ignores(source.name)]
+    sources = _without_outputs(sources, root, settings, findings)
     manifests = find_manifests(path, settings)
     if manifests:
         cases = from_manifests(manifests, sources, settings)
@@ -51,6 +53,21 @@ def find_cases(path: Path, settings: DataSettings, findings: Findings) -> list[C
             "Write it as split.csv (image,split), or have one drawn by passing them to --ignore."
         )
     return _labelled(cases, root, findings)
+
+
+def _without_outputs(
+    sources: list[Source], root: Path, settings: DataSettings, findings: Findings
+) -> list[Source]:
+    """`predict --out DATA/predicted` must not turn its masks into images or truth."""
+    folders = {source.name.partition("/")[0] for source in sources if "/" in source.name}
+    outputs = {
+        folder
+        for folder in folders - {settings.masks}
+        if (root / folder / REGIONS_FILE).exists() and folder.lower() not in names.MASK_WORDS
+    }
+    if outputs:
+        findings.notes.append(f"Left out, as outputs of predict: {names.listing(sorted(outputs))}.")
+    return [source for source in sources if source.name.partition("/")[0] not in outputs]
 
 
 def _from_folder(

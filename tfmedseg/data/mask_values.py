@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from tfmedseg.errors import InputError
 from tfmedseg.io.masks import COLOUR, StoredMask, to_rgb
 
 MAX_CLASSES = 256
@@ -91,6 +92,10 @@ def _blurred_white(mask: StoredMask, values: np.ndarray) -> float | None:
     if mask.is_lossy:
         if top == 0:
             return 0
+        if top <= JPEG_NOISE:
+            raise InputError(
+                f"{mask.name}: its values, up to {top:g}, drown in JPEG's noise. Save it as PNG."
+            )
         white = 255 if top > 255 - JPEG_NOISE else None
     else:
         white = round(top) if round(top, 3) in WHITES else None

@@ -18,6 +18,7 @@ _NOT_PATIENTS = frozenset(
     "meningioma pituitary positive negative dcis idc ilc fibroadenoma carcinoma keratosis "
     "seborrheic mel nv bcc akiec bkl df vasc no".split()
 ) | {*names.SPLIT_WORDS, *names.IMAGE_WORDS}
+_SITES = frozenset({"hospital", "site", "center", "centre", "clinic", "scanner", "fold"})
 
 
 class Patients(NamedTuple):
@@ -69,4 +70,8 @@ def _numbered(name: str) -> str | None:
 
 
 def _without_categories(parts: Sequence[str]) -> str | None:
-    return "/".join(part for part in parts if set(names.words(part)) - _NOT_PATIENTS) or None
+    own = ((part, set(names.words(part))) for part in parts)
+    return (
+        "/".join(part for part, words in own if words - _NOT_PATIENTS and not words & _SITES)
+        or None
+    )

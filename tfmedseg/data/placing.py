@@ -36,8 +36,10 @@ def place(parts: Sequence[Part], seed: int, findings: Findings) -> tuple[list[Ex
     for part in parts:
         # A lone folder called "test" is just a name; beside "train" it is a split.
         fallback = part.split if len(across) > 1 else None
-        given = [case.split or fallback for case in part.cases]
+        given: list[str | None] = [case.split or fallback for case in part.cases]
         named = (across if fallback else set(given)) - {None}
+        if named == {"train"}:  # With nothing held out, that is no split yet.
+            given, named = [None] * len(given), set()
         is_carved = "train" in named and "val" not in named
         choices = [s for s in names.SPLITS if s == "train" or s not in named]
         wanted += [("train", "val") if is_carved else choices] * len(given)
@@ -72,12 +74,13 @@ def _same_patient(
     examples: Sequence[Example], evidence: Sequence[list[tuple[Patients, str]]], findings: Findings
 ) -> Iterator[tuple[int, int]]:
     """Equal ids join cases across folders too, but only within one do they prove a leak."""
-    first: dict[tuple[str, str], int] = {}
+    first: dict[tuple[str, ...], int] = {}
     suspected = []
     for index, (example, ids) in enumerate(zip(examples, evidence, strict=True)):
         for kind, patient in ids:
             earlier = first.setdefault((kind.origin, patient), index)
             other = examples[earlier]
+            yield first.setdefault((kind.origin, patient, example.split), index), index
             if not (example.split and other.split) or example.split == other.split:
                 yield earlier, index
             elif kind.is_guessed or example.root != other.root:

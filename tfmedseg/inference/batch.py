@@ -13,11 +13,11 @@ from tfmedseg.inference.regions import Region
 from tfmedseg.inference.segmentation import Segmentation
 from tfmedseg.inference.segmenter import PixelSize, Segmenter
 from tfmedseg.io import Source, find_scans
+from tfmedseg.io.signature import REGIONS_FILE
 from tfmedseg.io.tables import encode_rows, write_table
 from tfmedseg.parallel import ordered_map
 
 FORMATS = {"png": ".png", "nifti": ".nii.gz", "dicom-seg": ".seg.dcm", "geojson": ".geojson"}
-REGIONS_FILE = "regions.csv"
 _HEADINGS = ["image", *(field.name for field in fields(Region))]
 
 

@@ -10,6 +10,7 @@ from PIL import Image
 from tfmedseg.io.read import is_nifti, read_scan
 
 SOFTWARE = "tfmedseg"
+REGIONS_FILE = "regions.csv"
 
 
 def signature(content: np.ndarray | list) -> str:
