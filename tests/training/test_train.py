@@ -103,7 +103,8 @@ def test_minutes_end_the_schedule_in_mixed_precision(folder, tmp_path, monkeypat
     left = iter(np.linspace(0.5, -5, 100))
     monkeypatch.setattr(clock.Clock, "training_left", lambda self: next(left))
     monkeypatch.setattr(fitting, "precision_policy", lambda: "mixed_bfloat16")
-    train(folder, tmp_path, minutes=60, **TINY)
+    options = {"encoder_weights": None}
+    train(folder, tmp_path, minutes=60, size=32, options=options, progress=False)
     assert len(log_of(tmp_path)) == 4
     assert {layer.compute_dtype for layer in tfmedseg.load_model(tmp_path).layers} == {"float32"}
 

@@ -1,7 +1,6 @@
 """The sampler as `model.fit` takes it."""
 
 import itertools
-from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -18,8 +17,9 @@ def as_tf_dataset(sampler: Sampler, first_epoch: int = 0) -> Any:
     epochs = itertools.count(first_epoch)
     size, channels = sampler.preprocessing.size, sampler.preprocessing.channels
 
-    def steps() -> Iterator[tuple[int, int]]:
-        return zip(itertools.repeat(next(epochs)), range(len(sampler)))
+    def steps(_: Any) -> Any:
+        epoch = tf.numpy_function(lambda: np.int64(next(epochs)), [], tf.int64)
+        return tf.data.Dataset.range(len(sampler)).map(lambda step: (epoch, step))
 
     def load(epoch: Any, step: Any) -> tuple[Any, Any]:
         images, masks = tf.numpy_function(sampler.batch, [epoch, step], [tf.float32] * 2)
@@ -27,9 +27,10 @@ def as_tf_dataset(sampler: Sampler, first_epoch: int = 0) -> Any:
         masks.set_shape([None, *size, sampler.num_classes])
         return images, masks
 
-    number = tf.TensorSpec((), tf.int64)
+    # Not `from_generator`: it retunes malloc for the whole process, which slows every step.
     return (
-        tf.data.Dataset.from_generator(steps, output_signature=(number, number))
+        tf.data.Dataset.range(1)
+        .flat_map(steps)
         .apply(tf.data.experimental.assert_cardinality(len(sampler)))
         .map(load, num_parallel_calls=max(usable_cores() - 1, 1))
         .prefetch(2)

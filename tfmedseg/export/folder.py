@@ -20,17 +20,21 @@ from tfmedseg.models.storage import load_network, save_network
 
 
 def write_runtime(
-    folder: Path, model: keras.Model, info: ModelInfo, data: Dataset | None = None
+    folder: Path,
+    model: keras.Model,
+    info: ModelInfo,
+    data: Dataset | None = None,
+    precision: str = "float32",
 ) -> Segmenter:
-    """Writes `model.tflite`: int8 where `data` shows that to be harmless, else float32."""
+    """Writes `model.tflite`: int8 where `data` shows that to be harmless, else `precision`."""
     if keras.backend.backend() != "tensorflow":
         return Segmenter(info, KerasRuntime(model))
     from tfmedseg.export.tflite import convert, freeze
 
     steps = info.preprocessing
     function = freeze(for_inference(model, (*steps.size, steps.channels)))
-    content = convert(function)
-    segmenter = Segmenter(replace(info, precision="float32"), LiteRuntime(content))
+    content = convert(function, precision)
+    segmenter = Segmenter(replace(info, precision=precision), LiteRuntime(content))
     if data:
         small = convert(function, "int8", calibration_images(data, steps))
         rival = Segmenter(replace(info, precision="int8"), LiteRuntime(small))

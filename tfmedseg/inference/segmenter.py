@@ -115,6 +115,8 @@ class Segmenter:
                 "predict_many takes a list; for a folder, tfmedseg.io.find_scans(folder)."
             )
 
+        pixel_size = None if pixel_size is None else spacing_from(pixel_size, 2)
+
         def prepare(source: Input) -> _Prepared | InputError:
             try:
                 return self._prepare(source, pixel_size)

@@ -42,7 +42,8 @@ def BASSegNet(
         input_shape: Height, width and channels. Height and width may be None.
         num_classes: 1 for a lesion against background; else all classes, background included.
         encoder: "resnet18", "resnet34", "resnet50" or "mobilenetv4".
-        encoder_weights: "imagenet" (downloaded once) or None.
+        encoder_weights: "imagenet" (downloaded once), None, or another of timm's weights for
+            that encoder, such as "timm/resnet18.tv_in1k".
         encoder_stride: 32, or 16 to leave out the encoder's last stage.
         aspp_rates: Dilations of the ASPP's 3x3 branches.
         aspp_filters: Width of each ASPP branch and of their fusion.

@@ -22,7 +22,7 @@ def rebuilt(
             config["batch_shape"] = (None, *input_shape) if input_shape else config["batch_shape"]
         else:
             config["dtype"] = "float32" if config["name"] in in_head else policy
-            config["trainable"] = True
+            config.pop("trainable", None)
 
     copy = _edited(model, edit)
     for layer in model.layers:

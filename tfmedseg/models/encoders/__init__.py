@@ -40,7 +40,12 @@ def encode(x: KerasTensor, encoder: str) -> list[KerasTensor]:
 
 
 def initialise_encoder(model: keras.Model, encoder: str, weights: str | None) -> None:
-    if weights == "imagenet":
-        load_imagenet_weights(model, ENCODERS[encoder].repository, model.input_shape[-1])
-    elif weights is not None:
-        raise UsageError(f"encoder_weights must be 'imagenet' or None, not {weights!r}.")
+    if weights is None:
+        return
+    repository = ENCODERS[encoder].repository if weights == "imagenet" else str(weights)
+    if not repository.startswith(f"timm/{encoder}"):
+        raise UsageError(
+            f"encoder_weights must be 'imagenet', None, or a name such as "
+            f"{ENCODERS[encoder].repository!r}, not {weights!r}."
+        )
+    load_imagenet_weights(model, repository, model.input_shape[-1])
