@@ -5,8 +5,8 @@ import tensorflow as tf
 from tests import files
 from tfmedseg import load_dataset
 from tfmedseg.data import Augmentation, sampler
-from tfmedseg.preprocessing import Preprocessing
 from tfmedseg.data.augment import spliced
+from tfmedseg.preprocessing import Preprocessing
 
 
 @pytest.fixture(scope="module")

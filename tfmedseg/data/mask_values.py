@@ -23,7 +23,7 @@ class MaskSummary:
         colours: For a palette file, the colour of each index in `values`.
         is_blurred: JPEG or resizing has smeared the edges; `values` are then the solid levels,
             and None where they cannot be told.
-        border: The commonest value along the image's edge.
+        border: The value that lies nearly all along the image's edge, or else 0.
         thin: Values that fill no 2 x 2 square.
     """
 
@@ -48,9 +48,9 @@ def distinct_values(values: np.ndarray) -> np.ndarray:
 
 def summarise(mask: StoredMask) -> MaskSummary:
     values = distinct_values(mask.values)
-    edge = np.concatenate([np.take(mask.values, [0, -1], axis).ravel() for axis in (0, 1)])
-    levels, counts = np.unique(rounded(edge), return_counts=True)
-    border = float(levels[counts.argmax()]) if counts.max() > 0.95 * len(edge) else 0
+    edge = rounded(np.concatenate([mask.values[[0, -1]].ravel(), mask.values[:, [0, -1]].ravel()]))
+    middle = np.partition(edge, len(edge) // 2)[len(edge) // 2]
+    border = float(middle) if np.count_nonzero(edge == middle) > 0.95 * len(edge) else 0
     summary = MaskSummary(mask.name, tuple(values.tolist()), border, mask.is_predicted)
     if mask.palette is not None:
         return replace(summary, colours=tuple(mask.palette[values].tolist()))

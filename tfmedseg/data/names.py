@@ -20,7 +20,7 @@ AFFIX_WORDS = MASK_WORDS | {"pred", "preds", "prediction", "predicted"}
 _FILLER_WORDS = AFFIX_WORDS | IMAGE_WORDS | {"ground"}
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1 << 16)
 def words(text: str) -> tuple[str, ...]:
     """`imagesTr/Case_01` gives images, tr, case, 01."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFC", text))
@@ -33,6 +33,7 @@ def identity(name_words: Iterable[str]) -> str:
     return "".join(f"{word}." if word.isdigit() else word for word in kept)
 
 
+@lru_cache(maxsize=4096)
 def folder_role(folder: str) -> str | None:
     """Gives "mask" or "image", by the innermost folder whose name says so."""
     for part in reversed(folder.split("/")):
@@ -43,6 +44,7 @@ def folder_role(folder: str) -> str | None:
     return None
 
 
+@lru_cache(maxsize=4096)
 def folder_split(folder: str) -> str | None:
     for part in reversed(folder.split("/")):
         # Two letters alone are too easily someone's initials; `imagesTr` is not.

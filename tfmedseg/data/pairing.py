@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -121,6 +121,7 @@ def _with_labelled_slices(sources: Sequence[Source]) -> list[Source]:
     return opened
 
 
+@lru_cache(maxsize=1 << 16)
 def _key(source: Source) -> str:
     return names.identity(names.words(names.base_of(source.stem)))
 

@@ -61,16 +61,16 @@ def _try_case(case: Case) -> Facts | InputError:
     except InputError as error:
         return error
     small = _thumbnail(scan)
-    coarse = small.reshape(-1, small.shape[-1])
+    coarse = np.ascontiguousarray(small.reshape(-1, small.shape[-1]).T)
     return Facts(
         kind=scan.kind,
         shape=scan.shape,
-        is_colour=bool(np.median(np.ptp(coarse, axis=-1)) > _LEAST_COLOUR_SPREAD),
+        is_colour=bool(np.mean(np.ptp(coarse, axis=0) > _LEAST_COLOUR_SPREAD) > 0.5),
         is_8_bit=scan.pixels.dtype == np.uint8,
         spacing=scan.spacing,
         patient=scan.patient,
         digest=_digest(scan.pixels),
-        moments=np.broadcast_to([coarse.mean(axis=0), np.square(coarse).mean(axis=0)], (2, 3)),
+        moments=np.broadcast_to([coarse.mean(axis=1), np.square(coarse).mean(axis=1)], (2, 3)),
         thumbnail=cv2.normalize(with_channels(small, 1), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U),
         masks=masks,
     )

@@ -55,7 +55,7 @@ def save_segmenter(segmenter: Segmenter, folder: Path) -> None:
         raise UsageError(f"{folder}: something is there already. Give a new or empty folder.")
     with atomic_path(folder.resolve()) as draft:
         draft.mkdir()
-        if isinstance(segmenter.runtime, KerasRuntime) and not segmenter.folder:
+        if isinstance(segmenter.runtime, KerasRuntime):
             save_network(segmenter.runtime.model, draft / KERAS_FILE)
             # Read back now, while a model that cannot be reloaded can still be mended.
             info = write_runtime(draft, load_network(draft / KERAS_FILE), segmenter.info).info

@@ -1,6 +1,6 @@
 """Reads what a mask file holds. Which class each value means is the data set's decision."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ from tfmedseg.io import raster
 from tfmedseg.io.discover import is_dicom
 from tfmedseg.io.read import decoding, is_nifti, read_scan
 from tfmedseg.io.scan import require_finite
-from tfmedseg.io.signature import is_own_output
+from tfmedseg.io.signature import SOFTWARE, is_own_output, signature
 
 # Colours and grey levels share one number line: a colour is COLOUR + 0xRRGGBB.
 COLOUR = 1 << 24
@@ -26,32 +26,29 @@ class StoredMask:
 
     name: str
     values: np.ndarray
+    is_predicted: bool = False
     palette: np.ndarray | None = None
     is_lossy: bool = False
     affine: np.ndarray | None = None
-    is_predicted: bool = False
 
 
 def read_mask(path: Path) -> StoredMask:
-    return replace(_read_values(path), is_predicted=is_own_output(path))
-
-
-def _read_values(path: Path) -> StoredMask:
     if is_nifti(path) or is_dicom(path):
         scan = read_scan(path)
         if scan.pixels.shape[-1] > 1:
             raise InputError(f"{path}: a mask must have one channel. Save class numbers in one.")
-        return StoredMask(str(path), scan.pixels[..., 0], affine=scan.affine)
+        return StoredMask(str(path), scan.pixels[..., 0], is_own_output(path), affine=scan.affine)
     with decoding(path):
         decoded = raster.decode(path)
     require_finite(decoded.pixels, path)
+    is_own = decoded.software.startswith(SOFTWARE) and decoded.software == signature(decoded.pixels)
     if decoded.palette is None:
-        return StoredMask(str(path), _flatten(decoded.pixels), is_lossy=decoded.is_lossy)
+        return StoredMask(str(path), _flatten(decoded.pixels), is_own, is_lossy=decoded.is_lossy)
     indices = decoded.pixels[..., 0]
     used = np.flatnonzero(np.bincount(indices.ravel()))
     palette = np.zeros(256, np.int32)
     palette[used] = _flatten(decoded.palette[used])
-    return StoredMask(str(path), indices, palette)
+    return StoredMask(str(path), indices, is_own, palette)
 
 
 def colour_value(red: int, green: int, blue: int) -> int:

@@ -30,6 +30,7 @@ class Raster(NamedTuple):
     is_stack: bool
     is_lossy: bool
     spacing: tuple[float, float] | None
+    software: str
 
 
 def decode(path: Path) -> Raster:
@@ -58,7 +59,9 @@ def _decoded(image: ImageFile.ImageFile, path: Path) -> Raster:
     else:
         ImageOps.exif_transpose(image, in_place=True)
         pixels = _pixels(image)
-    return Raster(pixels, _palette(image), pages > 1, is_lossy, spacing)
+    return Raster(
+        pixels, _palette(image), pages > 1, is_lossy, spacing, str(image.info.get("Software"))
+    )
 
 
 def read_raster(path: Path) -> Scan:

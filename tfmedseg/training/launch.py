@@ -76,6 +76,7 @@ def train(
     data = data if isinstance(data, Dataset) else data() if callable(data) else load_dataset(data)
     data = _trainable(data)
     fitted = plan.recipe.fitted_to(data.fingerprint, plan.model)
+    fitted = replace(fitted, epochs=None) if minutes else fitted
     plan = replace(plan, recipe=fitted, data_digest=_digest(data))
     with claim(folder, resume):
         plan = _continued(folder, plan)

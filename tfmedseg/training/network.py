@@ -57,7 +57,6 @@ def compiled(model: keras.Model, plan: Plan, policy: str) -> keras.Model:
         recipe.learning_rate, weight_decay=recipe.weight_decay, beta_2=recipe.beta_2
     )
     loss = getattr(losses, recipe.loss)(**recipe.loss_options)
-    # XLA has no gradient for TensorFlow's bilinear resize.
     use_xla = keras.backend.backend() == "jax"
     model.compile(optimiser, loss, metrics=[metrics.Dice()], jit_compile=use_xla)
     return model
