@@ -27,6 +27,9 @@ def as_tf_dataset(sampler: Sampler, first_epoch: int = 0) -> Any:
         masks.set_shape([None, *size, sampler.num_classes])
         return images, masks
 
+    options = tf.data.Options()
+    # The tuner has nothing to tune here, and an epoch's end can wait many seconds for its thread.
+    options.autotune.enabled = False
     # Not `from_generator`: it retunes malloc for the whole process, which slows every step.
     return (
         tf.data.Dataset.range(1)
@@ -34,6 +37,7 @@ def as_tf_dataset(sampler: Sampler, first_epoch: int = 0) -> Any:
         .apply(tf.data.experimental.assert_cardinality(len(sampler)))
         .map(load, num_parallel_calls=max(usable_cores() - 1, 1))
         .prefetch(2)
+        .with_options(options)
     )
 
 
