@@ -5,7 +5,6 @@ import tensorflow as tf
 from tests import files
 from tfmedseg import load_dataset
 from tfmedseg.data import Augmentation, sampler
-from tfmedseg.data.augment import spliced
 from tfmedseg.preprocessing import Preprocessing
 
 
@@ -51,11 +50,3 @@ def test_a_set_past_the_cache_streams_the_same_batches(data, monkeypatch):
     streaming = data.train.sampler(*arguments)
     np.testing.assert_equal(streaming.batch(3, 1), expected)
     assert not streaming._cache
-
-
-def test_splicing_keeps_lesions_whole_and_in_place():
-    left, right = files.box(1, at=(4, 0)), files.box(1, at=(20, 32))
-    halves = [(labels[..., None] * np.float32(1), labels) for labels in (left, right)]
-    image, labels = spliced(*halves, np.random.default_rng(0))
-    np.testing.assert_array_equal(labels, left | right)
-    np.testing.assert_array_equal(image[..., 0], labels)

@@ -146,3 +146,11 @@ def test_wrong_calls(segmenter, tmp_path):
         export_model(folder, "tflite", tmp_path / "a.tflite", "int8")
     with pytest.raises(UsageError, match="already"):
         export_model(folder, "tflite", folder / "model.tflite")
+
+
+def test_preset_in_int8_on_real_images(shared, tmp_path):
+    agreement = export_model(
+        files.PRESET, "tflite", tmp_path / "a", "int8", shared / "busi"
+    ).agreement
+    assert agreement.dice >= 0.98
+    assert agreement.dice_lost <= 0.005

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-Sample = tuple[np.ndarray, np.ndarray]
-
 
 @dataclass(frozen=True)
 class Augmentation:
@@ -21,8 +19,6 @@ class Augmentation:
         shift: As a share of the image's size.
         appearance: Scales the chance of each change of gain, gamma, colour, sharpness and noise,
             and of burned-in marks. 0 turns them off.
-        splice: The chance of joining two images side by side. A patient's tissue then no longer
-            tells whether there is a lesion, which long runs otherwise learn.
     """
 
     upright: bool = True
@@ -31,7 +27,6 @@ class Augmentation:
     stretch: float = 1.2
     shift: float = 0.1
     appearance: float = 1.0
-    splice: float = 0.0
 
     def __call__(
         self,
@@ -64,18 +59,6 @@ class Augmentation:
         linear = np.diag(after) @ turn @ scale @ np.diag(1 / before)
         centre = (after - 1) / 2 + after * rng.uniform(-self.shift, self.shift, 2)
         return np.column_stack([linear, centre - linear @ ((before - 1) / 2)])
-
-
-def spliced(left: Sample, right: Sample, rng: np.random.Generator) -> Sample:
-    """Fades from one standardised image into the other, beside their lesions if there is room."""
-    width = left[1].shape[1]
-    fade = width // 10 | 1
-    has_lesion = np.convolve((left[1] | right[1]).any(axis=0), np.ones(fade), "same") > 0
-    inner = np.arange(width // 5, width - width // 5)
-    free = inner[~has_lesion[inner]]
-    seam = rng.choice(free if len(free) else inner)
-    share = np.clip((np.arange(width, dtype=np.float32) - seam) / fade + 0.5, 0, 1).astype("f")
-    return left[0] + (right[0] - left[0]) * share[:, None], np.where(share < 0.5, left[1], right[1])
 
 
 def _gamma(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:

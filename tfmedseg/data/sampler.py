@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tfmedseg.data.augment import Augmentation, Sample, spliced
+from tfmedseg.data.augment import Augmentation
 from tfmedseg.preprocessing import Preprocessing
 from tfmedseg.resize import resize_labels
 
@@ -71,13 +71,7 @@ class Sampler:
                 self._order = epoch, rng.permutation(self.count)
             return self._order[1]
 
-    def _sample(self, index: int, rng: np.random.Generator) -> Sample:
-        sample = self._single(index, rng)
-        if self._augmentation and rng.random() < self._augmentation.splice:
-            return spliced(sample, self._single(int(rng.integers(self.count)), rng), rng)
-        return sample
-
-    def _single(self, index: int, rng: np.random.Generator) -> Sample:
+    def _sample(self, index: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         stored, labels = self._cache.get(index) or self._load(index)
         image = stored * np.float32(1 / 65535)
         if self._augmentation:

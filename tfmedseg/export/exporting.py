@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tfmedseg.data import Dataset, load_dataset
 from tfmedseg.errors import InputError, UsageError
@@ -13,11 +12,8 @@ from tfmedseg.export.splice import is_export
 from tfmedseg.inference import Segmenter
 from tfmedseg.inference.runtimes import KerasRuntime
 from tfmedseg.io.atomic import atomic_path, write_bytes
-from tfmedseg.model_folder import PRECISIONS, TFLITE_FILE, ModelInfo, locate, read_info
+from tfmedseg.model_folder import PRECISIONS, TFLITE_FILE, locate, read_info
 from tfmedseg.models import load_model
-
-if TYPE_CHECKING:
-    import keras
 
 FORMATS = ("savedmodel", "tflite")
 LEFT_TO_CALLER = (
@@ -74,7 +70,9 @@ def export_model(
             candidate = saved_model.saved_model_predictor(draft)
         else:
             network = (
-                own.read_bytes() if is_converted else _convert(original, info, precision, data)
+                own.read_bytes()
+                if is_converted
+                else tflite.convert_network(original, info.preprocessing, precision, data)
             )
             write_bytes(draft, tflite.self_contained(network, info))
             candidate = tflite.tflite_predictor(draft.read_bytes())
@@ -90,16 +88,6 @@ def export_model(
         folders.write_runtime(folder, original, info)  # Trained without TensorFlow.
     size = sum(path.stat().st_size for path in (out, *out.rglob("*")) if path.is_file())
     return Export(out, precision, size, "given" if data else "generated", measured)
-
-
-def _convert(model: "keras.Model", info: ModelInfo, precision: str, data: Dataset | None) -> bytes:
-    from tfmedseg.export.tflite import convert, freeze
-    from tfmedseg.models.rebuild import for_inference
-
-    steps = info.preprocessing
-    calibration = agreement.calibration_images(data, steps) if data and precision == "int8" else ()
-    network = for_inference(model, (*steps.size, steps.channels))
-    return convert(freeze(network), precision, calibration)
 
 
 def _check_call(format: str, out: Path, precision: str, can_quantise: bool) -> None:

@@ -9,13 +9,12 @@ import keras
 from tfmedseg import model_folder
 from tfmedseg.data import Dataset
 from tfmedseg.errors import UsageError
-from tfmedseg.export.agreement import calibration_images, compare, predictor_of, samples_for
+from tfmedseg.export.agreement import compare, predictor_of, samples_for
 from tfmedseg.export.card import model_card
 from tfmedseg.inference import Segmenter
 from tfmedseg.inference.runtimes import KerasRuntime, LiteRuntime
 from tfmedseg.io.atomic import atomic_path, write_bytes
 from tfmedseg.model_folder import CARD_FILE, INFO_FILE, KERAS_FILE, TFLITE_FILE, ModelInfo
-from tfmedseg.models.rebuild import for_inference
 from tfmedseg.models.storage import load_network, save_network
 
 
@@ -29,14 +28,12 @@ def write_runtime(
     """Writes `model.tflite`: int8 where `data` shows that to be harmless, else `precision`."""
     if keras.backend.backend() != "tensorflow":
         return Segmenter(info, KerasRuntime(model))
-    from tfmedseg.export.tflite import convert, freeze
+    from tfmedseg.export.tflite import convert_network
 
-    steps = info.preprocessing
-    function = freeze(for_inference(model, (*steps.size, steps.channels)))
-    content = convert(function, precision)
+    content = convert_network(model, info.preprocessing, precision)
     segmenter = Segmenter(replace(info, precision=precision), LiteRuntime(content))
     if data:
-        small = convert(function, "int8", calibration_images(data, steps))
+        small = convert_network(model, info.preprocessing, "int8", data)
         rival = Segmenter(replace(info, precision="int8"), LiteRuntime(small))
         if compare(predictor_of(segmenter), predictor_of(rival), samples_for(data)).holds("int8"):
             content, segmenter = small, rival

@@ -12,23 +12,32 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
+from tfmedseg.data import Dataset
 from tfmedseg.export import graph
-from tfmedseg.export.agreement import Predictor
+from tfmedseg.export.agreement import Predictor, calibration_images
 from tfmedseg.export.splice import splice
 from tfmedseg.model_folder import ModelInfo
+from tfmedseg.models.rebuild import for_inference
 from tfmedseg.parallel import usable_cores
+from tfmedseg.preprocessing import Preprocessing
 
 
-def freeze(network: keras.Model) -> Any:
-    """The network as a function of one image, with its weights as constants."""
-    image = tf.TensorSpec((1, *network.inputs[0].shape[1:]), name="image")
-    return _frozen(lambda image: network(image, training=False), image)
+def convert_network(
+    model: keras.Model, steps: Preprocessing, precision: str, data: Dataset | None = None
+) -> bytes:
+    """The network alone, for one image. int8 takes its ranges from `data`."""
+    shape = (*steps.size, steps.channels)
+    network, calibration = for_inference(model, shape), []
+    if data and precision == "int8":
+        calibration = calibration_images(data, steps)
+    image = tf.TensorSpec((1, *shape), name="image")
+    return _convert(_frozen(lambda x: network(x, training=False), image), precision, calibration)
 
 
-def convert(
+def _convert(
     function: Any, precision: str = "float32", calibration: Sequence[np.ndarray] = ()
 ) -> bytes:
-    """Builtin ops only, float32 in and out. int8 takes its ranges from `calibration`."""
+    """Builtin ops only, float32 in and out."""
     converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
     if precision != "float32":
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
@@ -55,7 +64,7 @@ def self_contained(network: bytes, info: ModelInfo) -> bytes:
         return outputs["mask"], outputs["probabilities"]
 
     return splice(
-        convert(_frozen(before, image)), network, convert(_frozen(after, coarse, image)), info
+        _convert(_frozen(before, image)), network, _convert(_frozen(after, coarse, image)), info
     )
 
 
