@@ -30,7 +30,11 @@ def splice(before: bytes, network: bytes, after: bytes, info: ModelInfo) -> byte
     signature.outputs = _name(graph, mask=mask, probabilities=probabilities)
     model.signatureDefs = [signature]
     model.metadata = [_metadata(model, info)]
-    builder = flatbuffers.Builder(len(network) + len(before) + len(after))
+    return packed(model)
+
+
+def packed(model: Any) -> bytes:
+    builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     return bytes(builder.Output())
 

@@ -3,7 +3,7 @@
 import contextlib
 import io
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -15,6 +15,7 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 from tfmedseg.data import Dataset
 from tfmedseg.export import graph
 from tfmedseg.export.agreement import Predictor, calibration_images
+from tfmedseg.export.quantise import quantise
 from tfmedseg.export.splice import splice
 from tfmedseg.model_folder import ModelInfo
 from tfmedseg.models.rebuild import for_inference
@@ -27,24 +28,20 @@ def convert_network(
 ) -> bytes:
     """The network alone, for one image. int8 takes its ranges from `data`."""
     shape = (*steps.size, steps.channels)
-    network, calibration = for_inference(model, shape), []
-    if data and precision == "int8":
-        calibration = calibration_images(data, steps)
-    image = tf.TensorSpec((1, *shape), name="image")
-    return _convert(_frozen(lambda x: network(x, training=False), image), precision, calibration)
+    network, image = for_inference(model, shape), tf.TensorSpec((1, *shape), name="image")
+    content = _convert(_frozen(lambda x: network(x, training=False), image), precision == "float16")
+    if not (data and precision == "int8"):
+        return content
+    with warnings.catch_warnings(action="ignore"):
+        return quantise(content, calibration_images(data, steps))
 
 
-def _convert(
-    function: Any, precision: str = "float32", calibration: Sequence[np.ndarray] = ()
-) -> bytes:
+def _convert(function: Any, as_float16: bool = False) -> bytes:
     """Builtin ops only, float32 in and out."""
     converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
-    if precision != "float32":
+    if as_float16:
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
-    if precision == "float16":
         converter.target_spec.supported_types = [tf.float16]
-    if precision == "int8":
-        converter.representative_dataset = lambda: ([image[np.newaxis]] for image in calibration)
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
         return bytes(converter.convert())
 

@@ -55,7 +55,7 @@ class Clock:
 
     def _quantising(self) -> float:
         checked = min(self._cases, CHECKED_IMAGES)
-        images = CALIBRATION_IMAGES / _PREDICTION_SHARE + 2 * checked
+        images = CALIBRATION_IMAGES * (1 / _PREDICTION_SHARE + 2) + 2 * checked
         return (
             self._conversion + images * self._prediction() + self._scoring * checked / self._cases
         )
