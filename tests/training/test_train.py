@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -137,6 +138,21 @@ def test_copies_of_held_out_images_are_not_trained_on(folder, tmp_path, monkeypa
         train(data, tmp_path / "run", **TINY)
     assert len(stopped.value.value) == 21
     assert "images/23.png" not in stopped.value.value
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_on"),
+    [({}, False), ({"own_process": True}, True), ({"own_process": True, "batch_size": 1}, False)],
+)
+def test_onednn_never_meets_a_batch_of_one(changes, is_on, folder, tmp_path, monkeypatch):
+    def fit(*_):
+        raise StopIteration
+
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(fitting, "fit", fit)
+    with pytest.raises(StopIteration):
+        train(folder, tmp_path, **TINY, **changes)
+    assert ("TF_ENABLE_ONEDNN_OPTS" in os.environ) == is_on
 
 
 def test_paper_recipes():

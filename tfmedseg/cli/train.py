@@ -51,6 +51,7 @@ def train(
             minutes=minutes,
             seed=seed,
             resume=resume,
+            own_process=True,
             epochs=epochs,
             size=size,
             batch_size=batch_size,

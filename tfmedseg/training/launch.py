@@ -35,6 +35,7 @@ def train(
     seed: int | None = None,
     resume: bool = False,
     progress: bool = True,
+    own_process: bool = False,
     **changes: Any,
 ) -> Segmenter:
     """Trains a model into the new folder `out`.
@@ -50,6 +51,8 @@ def train(
         minutes: Fits the schedule to this time instead of to a number of epochs.
         seed: For the weights and the augmentation. It leaves the split alone.
         resume: Continues the run in `out`, or starts it if it had not begun.
+        own_process: Nothing else will use TensorFlow here, so oneDNN may be turned on. On AVX2
+            it trains a fifth faster, but takes seconds for a batch of one.
         changes: Fields of the recipe, such as `epochs=30`.
     """
     started, folder = time.monotonic(), Path(out)
@@ -81,8 +84,8 @@ def train(
     with claim(folder, resume):
         plan = _continued(folder, plan)
         if not (folder / INFO_FILE).exists():
-            # TensorFlow leaves oneDNN off on CPUs where it still trains a quarter faster.
-            os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+            if own_process and not _has_batch_of_one(plan.recipe.batch_size, data):
+                os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
             with progress_bar(_headline(plan, data), progress) as report:
                 from tfmedseg.training.fitting import fit
 
@@ -132,6 +135,10 @@ def _trainable(data: Dataset) -> Dataset:
             f"{data.roots[0]}: every training mask is empty. Check the masks with tfmedseg inspect."
         )
     return data
+
+
+def _has_batch_of_one(size: int, data: Dataset) -> bool:
+    return 1 in (size, len(data.train), len(data.val) % size)
 
 
 def _digest(data: Dataset) -> str:

@@ -33,6 +33,7 @@ def prepare(folder):
 
 def trainer(folder, size):
     """One step of the default recipe, on a batch that is already in memory."""
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # As `tfmedseg train` sets it.
     from tfmedseg.training import hardware, network, recipes, run_folder
 
     data, name = tfmedseg.load_dataset(folder / "data"), recipes.DEFAULT_MODEL
@@ -61,7 +62,6 @@ def task(folder, kind, detail):
 
 
 if __name__ == "__main__":
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # As `train` sets it.
     command, folder = sys.argv[1], Path(sys.argv[2])
     if command == "prepare":
         prepare(folder)
