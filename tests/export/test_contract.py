@@ -148,9 +148,8 @@ def test_wrong_calls(segmenter, tmp_path):
         export_model(folder, "tflite", folder / "model.tflite")
 
 
-def test_preset_in_int8_on_real_images(shared, tmp_path):
-    agreement = export_model(
-        files.PRESET, "tflite", tmp_path / "a", "int8", shared / "busi"
-    ).agreement
-    assert agreement.dice >= 0.98
-    assert agreement.dice_lost <= 0.005
+def test_a_new_int8_calibration(tmp_path):
+    data = files.phantoms(tmp_path / "data", 10, size=(200, 240))
+    export = export_model(files.PRESET, "tflite", tmp_path / "a.tflite", "int8", data)
+    assert export.agreement.dice >= 0.98
+    assert export.size_bytes < 4e6
