@@ -110,3 +110,11 @@ def test_our_own_outputs_score_as_the_model_does(format, tmp_path, segmenter):
         o.error for o in BatchJob([data / "images"], tmp_path / "out", [format]).run(segmenter)
     )
     assert evaluate(data, predictions=tmp_path / "out").dice == evaluate(data, segmenter).dice
+
+
+def test_a_test_images_copy_in_train_is_not_scored_too(tmp_path):
+    save(pairs(tmp_path, [box()] * 4) / "images/3.png", files.noise(0))
+    (tmp_path / "split.csv").write_text("image,split\n0,test\n1,val\n2,train\n3,train\n")
+    data = load_dataset(tmp_path)
+    info = data.describe_model("unet", Preprocessing((32, 32), 1))
+    assert [e.name for e in select_cases(data, None, info).examples] == ["images/0.png"]

@@ -25,7 +25,10 @@ def select_cases(data: Dataset, split: str | None, info: ModelInfo | None) -> Se
 
     def recorded(name: str) -> list[Example]:
         digests = set(info.cases.get(name, ())) if info else set()
-        return [example for example in data.examples if example.facts.digest in digests]
+        found = [example for example in data.examples if example.facts.digest in digests]
+        # A copy in another given split would count its image twice.
+        placed = {e.facts.digest for e in found if e.split == name and e.is_split_given}
+        return [e for e in found if e.split == name or e.facts.digest not in placed]
 
     is_training_data = bool(recorded("train") or recorded("val"))
     is_drawn = not all(example.is_split_given for example in data.examples)
