@@ -41,6 +41,12 @@ class Preprocessing:
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         return self.standardise(self.scale(pixels, self.size))
 
+    def fits(self, input_shape: tuple[int | None, ...]) -> bool:
+        """Whether a network of this input shape takes what is prepared here."""
+        given = (*self.size, self.channels)
+        pairs = zip(input_shape, given, strict=False)
+        return len(input_shape) == len(given) and all(own in (None, side) for own, side in pairs)
+
     def scale(self, pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """Float32 between 0 and 1, at `size`."""
         black, white = unit_range(pixels, absolute=self.normalisation == "dataset")

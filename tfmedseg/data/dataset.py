@@ -101,8 +101,7 @@ class Dataset:
     def prepared_for(self, input_shape: tuple[int | None, ...]) -> Preprocessing:
         """The preprocessing of the latest batches that a model of this shape can have taken."""
         for steps in reversed(self.prepared):
-            taken = (*steps.size, steps.channels)
-            if all(own in (None, side) for own, side in zip(input_shape, taken, strict=False)):
+            if steps.fits(input_shape):
                 return steps
         height, width, channels = input_shape
         if not (height and width and channels in (1, 3)):

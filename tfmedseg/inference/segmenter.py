@@ -45,14 +45,12 @@ class Segmenter:
     """
 
     def __init__(self, info: ModelInfo, runtime: Runtime, folder: Path | None = None) -> None:
-        taken = (*info.preprocessing.size, info.preprocessing.channels)
-        fits = len(runtime.input_shape) == 3 and all(
-            own in (None, side) for own, side in zip(runtime.input_shape, taken, strict=True)
-        )
-        if not fits or max(runtime.classes, 2) != len(info.class_names):
+        steps = info.preprocessing
+        if not steps.fits(runtime.input_shape) or max(runtime.classes, 2) != len(info.class_names):
             raise InputError(
                 f"{folder or 'The model'}: the network takes {runtime.input_shape} and gives "
-                f"{runtime.classes} channels, which does not fit inputs of {taken} and the "
+                f"{runtime.classes} channels, which does not fit inputs of "
+                f"{(*steps.size, steps.channels)} and the "
                 f"classes {list(info.class_names)}. Use the settings it was trained with."
             )
         self.info = info
