@@ -9,14 +9,16 @@ from typing import Any
 from tfmedseg.errors import InputError, UsageError
 from tfmedseg.io.atomic import write_bytes
 from tfmedseg.io.tables import read_json
-from tfmedseg.preprocessing import Preprocessing
+from tfmedseg.preprocessing import Preprocessing, Tiling
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 INFO_FILE = "model.json"
 KERAS_FILE = "model.keras"
 TFLITE_FILE = "model.tflite"
 CARD_FILE = "README.md"
 RUN_FILE = "run.json"
+FOLDS_FILE = "cv.json"
+TASKS = ("segmentation", "detection", "registration")
 PRECISIONS = ("float32", "float16", "int8")
 
 _PACKAGE = Path(__file__).parent
@@ -31,7 +33,10 @@ class ModelInfo:
 
     Attributes:
         threshold: For one class, the probability above which a pixel is lesion.
+            For a detector, the confidence above which a box is kept.
         precision: Of `model.tflite`.
+        splits_nuclei: Touching objects are told apart and counted.
+        settings: Further postprocessing, which only its task reads.
         cases: Pixel digests of the cases in each split, so that scoring can avoid seen ones.
     """
 
@@ -45,6 +50,9 @@ class ModelInfo:
     cases: dict[str, list[str]] = field(default_factory=dict, repr=False)
     training: dict[str, Any] = field(default_factory=dict, repr=False)
     scores: dict[str, Any] = field(default_factory=dict, repr=False)
+    task: str = "segmentation"
+    splits_nuclei: bool = False
+    settings: dict[str, Any] = field(default_factory=dict)
 
     @property
     def seen(self) -> set[str]:
@@ -81,7 +89,7 @@ def read_info(folder: Path) -> ModelInfo:
     try:
         version = stored["format_version"]
         if version <= FORMAT_VERSION:
-            return _parse(stored)
+            return _parse(_from_format_1(stored) if version == 1 else stored)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path}: it is damaged ({error!r}). Restore it from a copy.") from error
     raise InputError(
@@ -92,24 +100,38 @@ def read_info(folder: Path) -> ModelInfo:
 
 def write_info(folder: Path, info: ModelInfo) -> None:
     document = {"format_version": FORMAT_VERSION, **asdict(info)}
-    document["postprocessing"] = {"threshold": document.pop("threshold")}
+    document["postprocessing"] = {
+        name: document.pop(name) for name in ("threshold", "splits_nuclei", "settings")
+    }
+    document["tiling"] = document["preprocessing"].pop("tiling")
     document["cases"] = {split: " ".join(sorted(d)) for split, d in document.pop("cases").items()}
     write_bytes(folder / INFO_FILE, f"{json.dumps(document, indent=2)}\n".encode(), durable=True)
 
 
+def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """It knew only segmenters of whole images."""
+    stored["preprocessing"]["sequences"] = []
+    stored["postprocessing"] |= {"splits_nuclei": False, "settings": {}}
+    return {**stored, "task": "segmentation", "tiling": None}
+
+
 def _parse(stored: dict[str, Any]) -> ModelInfo:
-    steps = stored["preprocessing"]
-    height, width = map(int, steps["size"])
+    steps, tiling = stored["preprocessing"], stored["tiling"]
+    if tiling:
+        spacing = tiling["spacing"] and tuple(map(float, tiling["spacing"]))
+        tiling = Tiling(spacing, float(tiling["overlap"]), int(tiling["alignment"]))
     preprocessing = Preprocessing(
-        (height, width),
+        tuple(map(int, steps["size"])),
         steps["channels"],
         steps["normalisation"],
         tuple(map(float, steps["mean"])),
         tuple(map(float, steps["deviation"])),
+        tuple(map(str, steps["sequences"])),
+        tiling,
     )
     threshold, names = float(stored["postprocessing"]["threshold"]), stored["class_names"]
-    if not 0 < threshold < 1 or stored["precision"] not in PRECISIONS:
-        raise ValueError("the threshold or precision is out of range")
+    if not 0 < threshold < 1 or stored["precision"] not in PRECISIONS or stored["task"] not in TASKS:
+        raise ValueError("the threshold, precision or task is out of range")
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise ValueError("class_names is no list of names")
     return ModelInfo(
@@ -123,4 +145,7 @@ def _parse(stored: dict[str, Any]) -> ModelInfo:
         cases={split: digests.split() for split, digests in stored["cases"].items()},
         training=stored["training"],
         scores=stored["scores"],
+        task=stored["task"],
+        splits_nuclei=bool(stored["postprocessing"]["splits_nuclei"]),
+        settings=dict(stored["postprocessing"]["settings"]),
     )

@@ -6,16 +6,16 @@ from typing import Any
 import keras
 import numpy as np
 
-from tfmedseg.data.sampler import Sampler
+from tfmedseg.data.sampler import Batches
 from tfmedseg.parallel import usable_cores
 
 
-def as_tf_dataset(sampler: Sampler, first_epoch: int = 0) -> Any:
+def as_tf_dataset(sampler: Batches, first_epoch: int = 0) -> Any:
     """A `tf.data.Dataset` of one epoch; each pass over it is the next epoch."""
     import tensorflow as tf
 
     epochs = itertools.count(first_epoch)
-    size, channels = sampler.preprocessing.size, sampler.preprocessing.channels
+    shapes = [(None, *array.shape[1:]) for array in sampler.batch(first_epoch, 0)]
 
     def steps(_: Any) -> Any:
         epoch = tf.numpy_function(lambda: np.int64(next(epochs)), [], tf.int64)
@@ -23,8 +23,8 @@ def as_tf_dataset(sampler: Sampler, first_epoch: int = 0) -> Any:
 
     def load(epoch: Any, step: Any) -> tuple[Any, Any]:
         images, masks = tf.numpy_function(sampler.batch, [epoch, step], [tf.float32] * 2)
-        images.set_shape([None, *size, channels])
-        masks.set_shape([None, *size, sampler.num_classes])
+        images.set_shape(shapes[0])
+        masks.set_shape(shapes[1])
         return images, masks
 
     options = tf.data.Options()
@@ -44,7 +44,7 @@ def as_tf_dataset(sampler: Sampler, first_epoch: int = 0) -> Any:
 class SamplerDataset(keras.utils.PyDataset):
     """The same batches without TensorFlow, for Keras on JAX or PyTorch."""
 
-    def __init__(self, sampler: Sampler, first_epoch: int = 0) -> None:
+    def __init__(self, sampler: Batches, first_epoch: int = 0) -> None:
         super().__init__(workers=usable_cores())
         self._sampler = sampler
         self._epoch = first_epoch
@@ -59,6 +59,6 @@ class SamplerDataset(keras.utils.PyDataset):
         self._epoch += 1
 
 
-def for_backend(sampler: Sampler, first_epoch: int = 0) -> Any:
+def for_backend(sampler: Batches, first_epoch: int = 0) -> Any:
     front = as_tf_dataset if keras.backend.backend() == "tensorflow" else SamplerDataset
     return front(sampler, first_epoch)

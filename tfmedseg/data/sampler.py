@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
@@ -13,6 +14,17 @@ from tfmedseg.resize import resize_labels
 CACHE_BYTES = 1 << 30
 # Augmentation zooms in as well as out, so it starts from a little more detail.
 _OVERSAMPLING = 1.25
+
+
+class Batches(Protocol):
+    """Float32 inputs and targets, whose shapes are fixed but for the size of the batch.
+
+    A batch depends on its epoch and step alone, so any thread may ask in any order.
+    """
+
+    def __len__(self) -> int: ...
+
+    def batch(self, epoch: int, step: int) -> tuple[np.ndarray, np.ndarray]: ...
 
 
 class Sampler:

@@ -1,4 +1,4 @@
-"""Functional Keras models: `BASSegNet`, `BASSegNetSmall`, `MCCBAMUNet` and `UNet`."""
+"""Functional Keras models, such as `BASSegNet`; `ARCHITECTURES` lists them."""
 
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -8,7 +8,7 @@ from tfmedseg.models.registry import ARCHITECTURES, build_model
 if TYPE_CHECKING:
     import keras
 
-_BY_BUILDER = {architecture.builder: architecture for architecture in ARCHITECTURES.values()}
+_BY_BUILDER = {entry.builder.rpartition(".")[2]: entry for entry in ARCHITECTURES.values()}
 
 __all__ = ["ARCHITECTURES", "build_model", "load_model"]
 

@@ -1,0 +1,15 @@
+"""What differs between training a segmenter, a detector and a registration network."""
+
+from importlib import import_module
+
+from tfmedseg.models.registry import ARCHITECTURES
+from tfmedseg.training.tasks.task import Task
+
+__all__ = ["Task", "task_of"]
+
+
+def task_of(model: str) -> Task:
+    """A model that was fitted by hand, under a name of its own, segments."""
+    name = ARCHITECTURES[model].task if model in ARCHITECTURES else "segmentation"
+    task: Task = import_module(f"{__name__}.{name}").TASK
+    return task
