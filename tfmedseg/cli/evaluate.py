@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Option
 
 from tfmedseg.cli import options
 from tfmedseg.cli.output import print_json, print_notes, print_table, say
@@ -21,9 +21,9 @@ _TITLES = {
 }
 
 
+@options.with_groups
 def evaluate(
-    context: Context,
-    data: Annotated[Path, Argument(help="A folder of images and masks, or a CSV manifest.")],
+    data: options.DataFolder,
     model: Annotated[str | None, Option(help=options.MODEL_HELP)] = None,
     predictions: Annotated[Path | None, Option(help="Or any tool's folder of masks.")] = None,
     prediction_values: Annotated[
@@ -33,12 +33,8 @@ def evaluate(
     cases: Annotated[Path | None, Option(help="Write each case's scores to this CSV.")] = None,
     runtime: options.RuntimeName = "auto",
     as_json: options.Json = False,
-    masks: options.Masks = None,
-    class_names: options.ClassNames = None,
-    mask_values: options.MaskValues = None,
-    pixel_size: options.PixelSize = None,
-    patient_pattern: options.PatientPattern = None,
-    ignore: options.Ignore = None,
+    *,
+    reading: options.DataOptions,
 ) -> None:
     """Score a model or a folder of masks against the truth."""
     from tfmedseg import evaluation
@@ -54,7 +50,7 @@ def evaluate(
         if prediction_values
         else None
     )
-    dataset = options.load_data([data], context.params)
+    dataset = reading.load(data)
     result = evaluation.evaluate(
         dataset, segmenter, predictions=predictions, prediction_values=values, split=split
     )

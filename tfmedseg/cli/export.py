@@ -2,14 +2,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 from tfmedseg.cli import options
 from tfmedseg.cli.output import print_json, say
 
 
+@options.with_groups
 def export(
-    context: Context,
     model: Annotated[str, Argument(help=options.MODEL_HELP)],
     format: Annotated[str, Option(help="savedmodel or tflite.")],
     out: Annotated[Path, Option(help="A folder of versions, or a .tflite file.")],
@@ -18,17 +18,13 @@ def export(
     ] = None,
     data: Annotated[Path | None, Option(help="To check the export on, and calibrate int8.")] = None,
     as_json: options.Json = False,
-    masks: options.Masks = None,
-    class_names: options.ClassNames = None,
-    mask_values: options.MaskValues = None,
-    pixel_size: options.PixelSize = None,
-    patient_pattern: options.PatientPattern = None,
-    ignore: options.Ignore = None,
+    *,
+    reading: options.DataOptions,
 ) -> None:
     """Export for TF Serving or TFLite: a raw image in, its mask out."""
     from tfmedseg.export import export_model
 
-    dataset = options.load_data([data], context.params) if data else None
+    dataset = reading.load(data) if data else None
     result = export_model(model, format, out, precision, dataset)
     if as_json:
         print_json(asdict(result))

@@ -1,27 +1,22 @@
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Argument, Context, Exit
+from typer import Exit
 
 from tfmedseg.cli import options
 from tfmedseg.cli.output import complain, print_json, print_table, say
 
 
+@options.with_groups
 def inspect(
-    context: Context,
-    data: Annotated[Path, Argument(help="A folder of images and masks, or a CSV manifest.")],
+    data: options.DataFolder,
     as_json: options.Json = False,
-    masks: options.Masks = None,
-    class_names: options.ClassNames = None,
-    mask_values: options.MaskValues = None,
-    pixel_size: options.PixelSize = None,
-    patient_pattern: options.PatientPattern = None,
-    ignore: options.Ignore = None,
+    *,
+    reading: options.DataOptions,
 ) -> None:
     """Show a data folder's counts, sizes, classes and problems."""
     from tfmedseg.data import inspect_dataset
 
-    report = inspect_dataset(data, **options.data_settings(context.params))
+    report = inspect_dataset(data, **reading.settings())
     if as_json:
         print_json(report)
     else:
