@@ -2,8 +2,31 @@
 
 from tfmedseg.layers.aspp import aspp
 from tfmedseg.layers.attention import CBAM, MCCBAM
+from tfmedseg.layers.channel_attention import DCRA, ECA, SE
 from tfmedseg.layers.edges import EdgeAttention, Sobel
 from tfmedseg.layers.gate import PresenceGate
-from tfmedseg.layers.resize import ResizeLike
+from tfmedseg.layers.planar import PlanarConv3D, PlanarPooling3D
+from tfmedseg.layers.pyramid import GridPooling, pyramid_pooling
+from tfmedseg.layers.resize import MaxUnpooling, ResizeLike, SubPixel
+from tfmedseg.layers.self_attention import ChannelSelfAttention, SpatialSelfAttention
 
-__all__ = ["CBAM", "MCCBAM", "EdgeAttention", "PresenceGate", "ResizeLike", "Sobel", "aspp"]
+__all__ = [
+    "CBAM",
+    "DCRA",
+    "ECA",
+    "MCCBAM",
+    "SE",
+    "ChannelSelfAttention",
+    "EdgeAttention",
+    "GridPooling",
+    "MaxUnpooling",
+    "PlanarConv3D",
+    "PlanarPooling3D",
+    "PresenceGate",
+    "ResizeLike",
+    "Sobel",
+    "SpatialSelfAttention",
+    "SubPixel",
+    "aspp",
+    "pyramid_pooling",
+]

@@ -2,6 +2,8 @@
 
 from keras import KerasTensor, layers
 
+from tfmedseg.layers.planar import PlanarConv3D, PlanarPooling3D
+
 # Short runs take a few hundred steps; Keras's 0.99 would leave the statistics stale.
 NORM_MOMENTUM = 0.9
 NORM_EPSILON = 1e-5
@@ -11,9 +13,21 @@ def spatial_rank(x: KerasTensor) -> int:
     return len(x.shape) - 2
 
 
+def conv_layer(rank: int, filters: int, kernel: int, **options: object) -> layers.Layer:
+    layer = layers.Conv2D if rank == 2 else PlanarConv3D
+    return layer(filters, kernel, **{"padding": "same", **options})
+
+
 def conv(x: KerasTensor, filters: int, kernel: int, name: str, **options: object) -> KerasTensor:
-    layer = layers.Conv2D if spatial_rank(x) == 2 else layers.Conv3D
-    return layer(filters, kernel, name=name, **{"padding": "same", **options})(x)
+    return conv_layer(spatial_rank(x), filters, kernel, name=name, **options)(x)
+
+
+def pool(x: KerasTensor, name: str, average: bool = False) -> KerasTensor:
+    """Halves each side, rounding up."""
+    if spatial_rank(x) == 3:
+        return PlanarPooling3D(average, name=name)(x)
+    layer = layers.AveragePooling2D if average else layers.MaxPooling2D
+    return layer(2, padding="same", name=name)(x)
 
 
 def norm(x: KerasTensor, name: str, activation: str | None = "relu") -> KerasTensor:
@@ -29,8 +43,9 @@ def conv_norm(
     activation: str | None = "relu",
     dilation: int = 1,
     use_bias: bool = False,
+    stride: int = 1,
 ) -> KerasTensor:
-    x = conv(x, filters, kernel, name, dilation_rate=dilation, use_bias=use_bias)
+    x = conv(x, filters, kernel, name, strides=stride, dilation_rate=dilation, use_bias=use_bias)
     return norm(x, f"{name}_norm", activation)
 
 

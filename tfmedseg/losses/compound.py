@@ -6,27 +6,11 @@ import keras
 from keras import KerasTensor, ops
 
 from tfmedseg.losses import terms
-
-
-class _SegmentationLoss(keras.losses.Loss):
-    """Runs in float32 under any precision policy, and serialises its settings."""
-
-    def __init__(self, settings: dict[str, Any], **kwargs: Any) -> None:
-        super().__init__(**{**kwargs, "dtype": "float32"})
-        self.settings = settings
-
-    def call(self, y_true: KerasTensor, y_pred: KerasTensor) -> KerasTensor:
-        return self.per_image(*terms.aligned(y_true, y_pred), **self.settings)
-
-    def per_image(self, truth: KerasTensor, predicted: KerasTensor, /, **settings: Any) -> Any:
-        raise NotImplementedError
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), **self.settings}
+from tfmedseg.losses.base import SegmentationLoss
 
 
 @keras.saving.register_keras_serializable("tfmedseg")
-class BoundaryAwareLoss(_SegmentationLoss):
+class BoundaryAwareLoss(SegmentationLoss):
     """BAS-SegNet's loss: cross-entropy + Dice + focal + cross-entropy on the boundary.
 
     Args:
@@ -72,7 +56,7 @@ class BoundaryAwareLoss(_SegmentationLoss):
 
 
 @keras.saving.register_keras_serializable("tfmedseg")
-class TverskyDiceLoss(_SegmentationLoss):
+class TverskyDiceLoss(SegmentationLoss):
     """MC-CBAM U-Net's loss: the mean of the Tversky and Dice losses.
 
     Args:
@@ -87,7 +71,7 @@ class TverskyDiceLoss(_SegmentationLoss):
 
 
 @keras.saving.register_keras_serializable("tfmedseg")
-class DiceCrossEntropyLoss(_SegmentationLoss):
+class DiceCrossEntropyLoss(SegmentationLoss):
     """Dice for each image + cross-entropy, the usual baseline."""
 
     def __init__(self, **kwargs: Any) -> None:

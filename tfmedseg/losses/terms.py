@@ -2,7 +2,8 @@
 
 Each takes float32 truth and probabilities of one shape (batch, *space, classes) and gives one
 value for each image. One channel means lesion against background; of several, the first is the
-background.
+background. Truth may be soft, such as another model's probabilities: each term is then least where
+the prediction equals it.
 """
 
 from keras import KerasTensor, ops
@@ -10,6 +11,8 @@ from keras import KerasTensor, ops
 _EPSILON = 1e-7
 # Predicting this share of an image for a class that is not there costs half the full loss.
 _FALSE_ALARM_SHARE = 0.01
+# A soft target is nowhere exactly 0. A class that stays below this counts as absent.
+_FAINTEST_PRESENT = 0.25
 
 
 def aligned(truth: KerasTensor, predicted: KerasTensor) -> tuple[KerasTensor, KerasTensor]:
@@ -51,16 +54,25 @@ def cross_entropy_map(truth: KerasTensor, predicted: KerasTensor) -> KerasTensor
 
 
 def focal_weight(
-    truth: KerasTensor, predicted: KerasTensor, alpha: float, gamma: float
+    truth: KerasTensor, predicted: KerasTensor, alpha: float | None, gamma: float
 ) -> KerasTensor:
     """What focal loss multiplies cross-entropy by; `alpha` weighs the foreground."""
-    if predicted.shape[-1] == 1:
-        miss = ops.abs(truth - predicted)
-    else:
-        miss = 1 - ops.sum(truth * predicted, axis=-1, keepdims=True)
+    miss = ops.sum(ops.abs(truth - predicted), axis=-1, keepdims=True)
+    # Of several classes, what one lacks the others have too much, so it is counted twice.
+    miss /= min(predicted.shape[-1], 2)
+    weight = ops.power(ops.maximum(miss, _EPSILON), gamma)
+    if alpha is None:
+        return weight
     is_foreground = ops.sum(foreground(truth), axis=-1, keepdims=True)
-    balance = alpha * is_foreground + (1 - alpha) * (1 - is_foreground)
-    return balance * ops.power(ops.maximum(miss, _EPSILON), gamma)
+    return (alpha * is_foreground + (1 - alpha) * (1 - is_foreground)) * weight
+
+
+def recall_weight(truth: KerasTensor, predicted: KerasTensor) -> KerasTensor:
+    """For each pixel, the share of its class that the whole batch misses. It has no gradient."""
+    true, claimed = _winner(truth), _winner(predicted)
+    pixels = (0, *space_axes(true))
+    missed = ops.divide_no_nan(ops.sum(true * (1 - claimed), pixels), ops.sum(true, pixels))
+    return ops.sum(true * missed, axis=-1, keepdims=True)
 
 
 def tversky(
@@ -68,13 +80,16 @@ def tversky(
 ) -> KerasTensor:
     """One minus the Tversky index, averaged over foreground classes; 0.5 gives Dice."""
     truth, predicted = foreground(truth), foreground(predicted)
+    # For a hard mask the minimum is the product, which would push soft targets to 0 and 1.
     hit, true, claimed = (
-        ops.mean(x, axis=space_axes(x)) for x in (truth * predicted, truth, predicted)
+        ops.mean(x, axis=space_axes(x)) for x in (ops.minimum(truth, predicted), truth, predicted)
     )
     total = false_negative_weight * true + (1 - false_negative_weight) * claimed
     # The index is 0 whatever is predicted on an empty mask, which would teach nothing.
-    false_alarm = claimed / (claimed + _FALSE_ALARM_SHARE)
-    return ops.mean(ops.where(true > 0, 1 - hit / (total + _EPSILON), false_alarm), axis=-1)
+    excess = claimed - hit
+    false_alarm = excess / (excess + _FALSE_ALARM_SHARE)
+    is_there = ops.max(truth, axis=space_axes(truth)) >= _FAINTEST_PRESENT
+    return ops.mean(ops.where(is_there, 1 - hit / (total + _EPSILON), false_alarm), axis=-1)
 
 
 def boundary_band(truth: KerasTensor, inner_only: bool) -> KerasTensor:
@@ -89,6 +104,13 @@ def presence(truth: KerasTensor, predicted: KerasTensor) -> KerasTensor:
     """Cross-entropy between each class's peak probability and whether the image holds it."""
     is_there, peak = (ops.max(foreground(x), axis=space_axes(x)) for x in (truth, predicted))
     return ops.mean(_binary_cross_entropy(is_there, peak), axis=-1)
+
+
+def _winner(x: KerasTensor) -> KerasTensor:
+    """One channel a class, background included, with 1 for the likeliest."""
+    if x.shape[-1] == 1:
+        x = ops.concatenate([1 - x, x], axis=-1)
+    return ops.one_hot(ops.argmax(x, axis=-1), x.shape[-1], dtype="float32")
 
 
 def _binary_cross_entropy(truth: KerasTensor, predicted: KerasTensor) -> KerasTensor:

@@ -34,6 +34,14 @@ def probability_head(
     return PresenceGate(dtype="float32", name="probabilities")([x, presence])
 
 
+def edge_head(x: KerasTensor, image: KerasTensor) -> KerasTensor:
+    """The float32 probability that a pixel lies next to the border of a class."""
+    bias = initializers.Constant(_FOREGROUND_LOGIT)
+    x = conv(x, 1, 1, "edge_logits", bias_initializer=bias)
+    x = ResizeLike(name="edge_logits_resized")([x, image])
+    return layers.Activation("sigmoid", dtype="float32", name="edges")(x)
+
+
 def _presence(context: KerasTensor, classes: int) -> KerasTensor:
     pooled = [
         layers.GlobalAveragePooling2D(keepdims=True, name="presence_mean")(context),

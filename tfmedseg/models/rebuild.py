@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from tfmedseg.errors import UsageError
 from tfmedseg.models.encoders.imagenet import refit_channels
 
 LayerEdit = Callable[[dict[str, Any]], None]
@@ -62,10 +63,22 @@ def copy_matching_weights(source: keras.Model, target: keras.Model, with_head: b
     channels = source.inputs[0].shape[-1], target.inputs[0].shape[-1]
     for layer in target.layers:
         if layer.weights and (with_head or layer.name not in ("logits", "presence")):
-            weights = source.get_layer(layer.name).get_weights()
-            if weights[0].shape != layer.weights[0].shape:
-                weights[0] = refit_channels(weights[0], *channels)
-            layer.set_weights(weights)
+            try:
+                weights = source.get_layer(layer.name).get_weights()
+                if weights[0].shape != layer.weights[0].shape:
+                    weights[0] = _refitted(weights[0], *channels)
+                layer.set_weights(weights)
+            except ValueError as error:
+                raise UsageError(
+                    f"The weights of {source.name} for {channels[0]} channel(s) do not fit this "
+                    f"network for {channels[1]}, at {layer.name}. Train it from the start."
+                ) from error
+
+
+def _refitted(kernel: np.ndarray, old: int, new: int) -> np.ndarray:
+    """`refit_channels` for a kernel of any rank."""
+    flat = refit_channels(kernel.reshape(1, -1, *kernel.shape[-2:]), old, new)
+    return flat.reshape(*kernel.shape[:-2], *flat.shape[-2:])
 
 
 def _edited(model: keras.Model, edit: LayerEdit) -> keras.Model:
@@ -85,7 +98,7 @@ def _edited(model: keras.Model, edit: LayerEdit) -> keras.Model:
 
 
 def _head_layers(model: keras.Model) -> set[str]:
-    names = ("logits", "presence", "ungated", "probabilities", "embedding")
+    names = ("logits", "presence", "ungated", "probabilities", "embedding", "edges")
     return {model.layers[-1].name, "logits_resized", *names}
 
 

@@ -1,16 +1,11 @@
-"""The plain U-Net, and the U shape that its relatives share."""
+"""The plain U-Net."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import keras
-from keras import KerasTensor, layers
 
-from tfmedseg.layers import ResizeLike
-from tfmedseg.layers.blocks import double_conv
-from tfmedseg.models.encoders import encode, initialise_encoder
-from tfmedseg.models.heads import probability_head
-
-Block = Callable[[KerasTensor, int, str], KerasTensor]
+from tfmedseg.models.u_shape import u_shape
 
 
 def UNet(
@@ -18,52 +13,37 @@ def UNet(
     num_classes: int = 1,
     *,
     filters: int = 32,
+    levels: int = 4,
+    downsample: int = 1,
     encoder: str | None = None,
     encoder_weights: str | None = "imagenet",
 ) -> keras.Model:
-    """Builds a four-level U-Net with batch normalisation.
+    """Builds a U-Net with batch normalisation, for images or volumes.
 
     >>> model = UNet(input_shape=(256, 256, 1), num_classes=1)
+    >>> model = UNet((32, 48, 32, 1), num_classes=3, filters=16, levels=3, downsample=2)
 
     Args:
-        input_shape: Height, width and channels. Height and width may be None.
+        input_shape: Two or three sides, each of which may be None, then the channels.
         num_classes: 1 for a lesion against background; else all classes, background included.
         filters: Width of the first level; it doubles at each level down.
-        encoder: A named encoder (see `BASSegNet`) in place of the U-Net's own.
+        levels: How often the first level is halved. An encoder is cut after as many.
+        downsample: 2 runs the U at half the size, between a strided convolution and a learned
+            upsampling. That is a quarter of the work for images and an eighth for volumes.
+        encoder: A named 2D encoder (see `BASSegNet`) in place of the U-Net's own.
         encoder_weights: "imagenet" or None; used only with `encoder`.
     """
-    return u_shape(input_shape, num_classes, filters, encoder, encoder_weights, "unet")
+    return u_shape(
+        input_shape,
+        num_classes,
+        "unet",
+        filters=filters,
+        levels=levels,
+        downsample=downsample,
+        encoder=encoder,
+        encoder_weights=encoder_weights,
+    )
 
 
-def u_shape(
-    input_shape: Sequence[int | None],
-    num_classes: int,
-    filters: int,
-    encoder: str | None,
-    encoder_weights: str | None,
-    name: str,
-    block: Block = double_conv,
-    bridge: Callable[..., layers.Layer] | None = None,
-) -> keras.Model:
-    """`bridge` makes the layer that sits on each skip and on the bottleneck."""
-    image = keras.Input(input_shape, name="image")
-    if encoder:
-        features = encode(image, encoder)
-    else:
-        features = [block(image, filters, "down0")]
-        for level in range(1, 5):
-            x = layers.MaxPooling2D(padding="same", name=f"pool{level}")(features[-1])
-            features.append(block(x, filters * 2**level, f"down{level}"))
-    if bridge:
-        features = [bridge(name=f"bridge{level}")(x) for level, x in enumerate(features)]
-
-    *skips, x = features
-    for level, skip in reversed(list(enumerate(skips))):
-        x = ResizeLike(name=f"up{level}_resize")([x, skip])
-        x = layers.Concatenate(name=f"up{level}_join")([x, skip])
-        x = block(x, filters * 2**level, f"up{level}")
-
-    model = keras.Model(image, probability_head(x, image, num_classes), name=name)
-    if encoder:
-        initialise_encoder(model, encoder, encoder_weights)
-    return model
+# ResNet-18 to stride 16. It pools nothing globally, so tiles meet without seams.
+UNetSmall = partial(UNet, filters=16, levels=3, encoder="resnet18")
