@@ -1,7 +1,7 @@
 """3D convolution and pooling, computed by 2D kernels over the slices of a volume.
 
-TensorFlow's own 3D convolution is many times slower to train on a CPU, LiteRT runs it outside
-XNNPACK, and 3D pooling is no builtin TFLite op at all.
+TensorFlow's own 3D convolution is slow to train on a CPU, above all with oneDNN; LiteRT runs it
+outside XNNPACK; and 3D pooling is no builtin TFLite op at all.
 """
 
 import math
@@ -52,12 +52,22 @@ class PlanarConv3D(keras.layers.Conv3D):
 
     def _with_neighbours(self, x: KerasTensor) -> KerasTensor:
         taps, stride, rate = self.kernel_size[0], self.strides[0], self.dilation_rate[0]
+        if taps == 1:
+            return x if stride == 1 else x[:, ::stride]
         reach = (taps - 1) * rate
-        if self.padding == "same" and reach:
-            missing = reach - (ops.shape(x)[1] - 1) % stride
-            x = ops.pad(x, [(0, 0), (missing // 2, missing - missing // 2), *[(0, 0)] * 3])
-        shifted = [x[:, at : at - reach or None : stride] for at in range(0, reach + 1, rate)]
-        return ops.concatenate(shifted, axis=-1) if reach else shifted[0]
+        _, depth, height, width, channels = ops.shape(x)
+        # Few axes and `ops.slice` make these copies and their gradients several times faster.
+        rows = ops.reshape(x, (-1, depth, height * width * channels))
+        if self.padding == "same":
+            missing = reach - (depth - 1) % stride
+            rows = ops.pad(rows, [(0, 0), (missing // 2, missing - missing // 2), (0, 0)])
+            depth += missing
+        shifted = []
+        for start in range(0, reach + 1, rate):
+            part = ops.slice(rows, (0, start, 0), (-1, depth - reach, -1))
+            part = part if stride == 1 else part[:, ::stride]
+            shifted.append(ops.reshape(part, (-1, ops.shape(part)[1], height, width, channels)))
+        return ops.concatenate(shifted, axis=-1)
 
 
 @keras.saving.register_keras_serializable("tfmedseg")

@@ -65,4 +65,5 @@ def _spread(x: KerasTensor, reference: KerasTensor) -> KerasTensor:
     else:
         x = ops.transpose(ops.reshape(x, (-1, *sides[1:], 2, 2, 2 * channels)), (0, 3, 1, 4, 2, 5))
     x = ops.reshape(x, (-1, *(2 * side for side in sides), channels))
-    return x[(slice(None), *map(slice, ops.shape(reference)[1:-1]))]
+    size = (-1, *ops.shape(reference)[1:-1], channels)
+    return ops.slice(x, (0,) * len(size), size)

@@ -79,16 +79,16 @@ def tversky(
     truth: KerasTensor, predicted: KerasTensor, false_negative_weight: float = 0.5
 ) -> KerasTensor:
     """One minus the Tversky index, averaged over foreground classes; 0.5 gives Dice."""
-    truth, predicted = foreground(truth), foreground(predicted)
     # For a hard mask the minimum is the product, which would push soft targets to 0 and 1.
     hit, true, claimed = (
-        ops.mean(x, axis=space_axes(x)) for x in (ops.minimum(truth, predicted), truth, predicted)
+        foreground(ops.mean(x, axis=space_axes(x)))
+        for x in (ops.minimum(truth, predicted), truth, predicted)
     )
     total = false_negative_weight * true + (1 - false_negative_weight) * claimed
     # The index is 0 whatever is predicted on an empty mask, which would teach nothing.
     excess = claimed - hit
     false_alarm = excess / (excess + _FALSE_ALARM_SHARE)
-    is_there = ops.max(truth, axis=space_axes(truth)) >= _FAINTEST_PRESENT
+    is_there = foreground(ops.max(truth, axis=space_axes(truth))) >= _FAINTEST_PRESENT
     return ops.mean(ops.where(is_there, 1 - hit / (total + _EPSILON), false_alarm), axis=-1)
 
 
