@@ -3,12 +3,13 @@
 import subprocess
 import sys
 
+import nibabel
 import numpy as np
 import pydicom
 from PIL import Image
 from pydicom import uid
 
-from tfmedseg.phantom import ultrasound_phantom
+from tfmedseg.phantom import nuclei_phantom, ultrasound_phantom, volume_phantom
 
 PRESET = "breast-ultrasound"
 PATIENT_NAME, PATIENT_ID = "Zyxwvuts", "ID-90817263"
@@ -107,3 +108,31 @@ def run_python(code, *arguments, **options):
     )
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
+
+
+def nifti(path, values, affine=None):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    nibabel.save(nibabel.Nifti1Image(values, np.eye(4) if affine is None else affine), path)
+    return path
+
+
+def volumes(root, count, size=(20, 28, 18), sequences=()):
+    """The Decathlon's layout, or with `sequences` BraTS's."""
+    for seed in range(count):
+        volume, labels = volume_phantom(size, seed, max(len(sequences), 1))
+        if not sequences:
+            nifti(root / f"imagesTr/case_{seed}.nii.gz", volume[..., 0])
+            nifti(root / f"labelsTr/case_{seed}.nii.gz", labels)
+            continue
+        nifti(root / f"p{seed}/p{seed}_seg.nii.gz", labels)
+        for index, name in enumerate(sequences):
+            nifti(root / f"p{seed}/p{seed}_{name}.nii.gz", volume[..., index] + 1000 * index)
+    return root
+
+
+def tiles(root, count, size=(176, 200)):
+    for seed in range(count):
+        image, labels = nuclei_phantom(size, seed)
+        save(root / "images" / f"{seed}.png", image)
+        save(root / "masks" / f"{seed}.png", labels)
+    return root

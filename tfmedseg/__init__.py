@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tfmedseg import io, layers, losses, metrics, models
+    from tfmedseg import contour, io, layers, losses, metrics, models, registration, studies
     from tfmedseg.data import load_dataset
     from tfmedseg.errors import TfmedsegError
     from tfmedseg.evaluation import evaluate
@@ -27,6 +27,7 @@ __all__ = [
     "Segmentation",
     "Segmenter",
     "TfmedsegError",
+    "contour",
     "evaluate",
     "export_model",
     "io",
@@ -37,6 +38,8 @@ __all__ = [
     "metrics",
     "models",
     "read_scan",
+    "registration",
+    "studies",
     "train",
 ]
 

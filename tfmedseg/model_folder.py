@@ -17,6 +17,7 @@ KERAS_FILE = "model.keras"
 TFLITE_FILE = "model.tflite"
 CARD_FILE = "README.md"
 RUN_FILE = "run.json"
+LOG_FILE = "log.csv"
 FOLDS_FILE = "cv.json"
 TASKS = ("segmentation", "detection", "registration")
 PRECISIONS = ("float32", "float16", "int8")
@@ -53,6 +54,11 @@ class ModelInfo:
     task: str = "segmentation"
     splits_nuclei: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def output_channels(self) -> int:
+        """Of a segmenter: one for a lesion against background, else one a class."""
+        return len(self.class_names) if len(self.class_names) > 2 else 1
 
     @property
     def seen(self) -> set[str]:
@@ -130,7 +136,11 @@ def _parse(stored: dict[str, Any]) -> ModelInfo:
         tiling,
     )
     threshold, names = float(stored["postprocessing"]["threshold"]), stored["class_names"]
-    if not 0 < threshold < 1 or stored["precision"] not in PRECISIONS or stored["task"] not in TASKS:
+    if (
+        not 0 < threshold < 1
+        or stored["precision"] not in PRECISIONS
+        or stored["task"] not in TASKS
+    ):
         raise ValueError("the threshold, precision or task is out of range")
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise ValueError("class_names is no list of names")

@@ -41,5 +41,7 @@ def _resize_axis(volume: np.ndarray, axis: int, length: int) -> np.ndarray:
     resized = np.empty((length, *leading.shape[1:]), volume.dtype)
     for index in range(leading.shape[1]):
         sheet = np.ascontiguousarray(leading[:, index]).reshape(len(leading), -1, 1)
-        resized[:, index] = resize(sheet, (length, sheet.shape[1])).reshape(length, -1, volume.shape[3])
+        resized[:, index] = resize(sheet, (length, sheet.shape[1])).reshape(
+            length, -1, volume.shape[3]
+        )
     return np.moveaxis(resized, 0, axis)

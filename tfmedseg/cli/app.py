@@ -5,13 +5,17 @@ from typing import Annotated
 import typer
 
 from tfmedseg import __version__
+from tfmedseg.cli.compare import compare
+from tfmedseg.cli.cv import cv
 from tfmedseg.cli.demo import demo
 from tfmedseg.cli.evaluate import evaluate
 from tfmedseg.cli.export import export
 from tfmedseg.cli.inspect import inspect
 from tfmedseg.cli.listing import list_models
 from tfmedseg.cli.predict import predict
+from tfmedseg.cli.register import register
 from tfmedseg.cli.train import train
+from tfmedseg.cli.tune import tune
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -33,5 +37,5 @@ def _main(
 
 app.command()(demo)
 app.command("list")(list_models)
-for command in (inspect, train, predict, evaluate, export):
+for command in (inspect, train, predict, evaluate, export, compare, cv, tune, register):
     app.command()(command)

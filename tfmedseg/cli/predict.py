@@ -1,5 +1,5 @@
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,15 +16,19 @@ _MOST_ROWS = 20
 
 
 def predict(
-    inputs: Annotated[list[Path], Argument(help="Images, DICOM files, or folders of them.")],
+    inputs: Annotated[list[Path], Argument(help="Images, volumes, slides, or folders of them.")],
     model: Annotated[str, Option(help=options.MODEL_HELP)],
     out: Annotated[Path, Option(help="The folder for masks and regions.csv.")],
     overlay: Annotated[bool, Option("--overlay", help="Also draw each mask on its image.")] = False,
     formats: Annotated[
         list[str] | None,
-        Option("--format", help="png (default), nifti, dicom-seg or geojson; repeatable."),
+        Option("--format", help="png, nifti, dicom-seg or geojson; repeatable."),
     ] = None,
     pixel_size: Annotated[str | None, Option(help="In mm, in place of the files' own.")] = None,
+    tta: Annotated[bool, Option("--tta", help="Average over mirrored and turned views.")] = False,
+    ensemble: Annotated[int | None, Option(help="Or over ECE-Net's 3 or 5 views.")] = None,
+    combine: Annotated[str, Option(help="The views, by mean or vote.")] = "mean",
+    ray: Annotated[str | None, Option(help="Spread over this cluster.", metavar="ADDRESS")] = None,
     runtime: options.RuntimeName = "auto",
     as_json: options.Json = False,
 ) -> None:
@@ -34,26 +38,42 @@ def predict(
     from tfmedseg.io.signature import REGIONS_FILE
 
     spacing = options.parse_numbers(pixel_size, "--pixel-size")
-    segmenter = Segmenter.load(model, runtime)
-    job = BatchJob(inputs, out, formats or ["png"], overlay)
+    how: dict[str, Any] = {"runtime": runtime, "tta": ensemble or tta, "combine": combine}
+    segmenter = Segmenter.load(model, **how)
+    job = BatchJob(inputs, out, segmenter.info, formats or (), overlay, {"progress": not as_json})
+    if ray:
+        from tfmedseg.studies.cluster import predict_on_cluster
+
+        outcomes = predict_on_cluster(job, model, ray, spacing, **how)
+    else:
+        outcomes = job.outcomes(segmenter, range(len(job.sources)), spacing)
     errors, done = [str(problem) for problem in job.problems], 0
     regions: list[dict[str, Any]] = []
+    counts: list[dict[str, Any]] = []
     for error in errors:
         complain(error)
-    for outcome in _with_bar(job.run(segmenter, spacing), len(job.sources)):
+    for outcome in _with_bar(job.record(outcomes), len(job.sources)):
         if outcome.error:
             errors.append(str(outcome.error))
             complain(outcome.error)
         done += not outcome.error
-        if as_json or len(regions) <= _MOST_ROWS:
+        if segmenter.info.splits_nuclei:
+            counts += [{"image": outcome.name, "nuclei": outcome.counts}] * (not outcome.error)
+        if as_json or (not counts and len(regions) <= _MOST_ROWS):
             regions += [{"image": outcome.name, **asdict(region)} for region in outcome.regions]
     if as_json:
-        print_json({"done": done, "errors": errors, "regions": regions})
+        print_json({"done": done, "errors": errors, "regions": regions, "counts": counts})
     elif done:
-        if regions:
-            headings = ["Image", "Class", "Area", "Longest diameter", "Confidence"]
+        if counts:
+            _print_counts(counts[:_MOST_ROWS], segmenter.info.class_names[1:])
+        elif regions:
+            headings = ["Image", "Class", "Size", "Longest diameter", "Confidence"]
             print_table(headings, map(_row, regions[:_MOST_ROWS]))
-        found = f"All regions are in {out / REGIONS_FILE}." if regions else "Nothing was found."
+        found = (
+            f"All regions are in {out / REGIONS_FILE}."
+            if regions or counts
+            else "Nothing was found."
+        )
         say(f"Wrote masks for {done} of {done + len(errors)} inputs to {out}. {found}")
     raise Exit(1 if errors else 0)
 
@@ -67,11 +87,24 @@ def _with_bar(outcomes: Iterable["Outcome"], total: int) -> Iterable["Outcome"]:
     return track(outcomes, "Segmenting", total, console=Console(stderr=True), transient=True)
 
 
+def _print_counts(counts: list[dict[str, Any]], classes: Sequence[str]) -> None:
+    def cells(own: dict[str, Any]) -> list[str]:
+        found = [own["nuclei"].get(name, 0) for name in classes]
+        return [f"{n} ({n / max(sum(found), 1):.0%})" if classes[1:] else str(n) for n in found]
+
+    print_table(["Nuclei in", *classes], ([own["image"], *cells(own)] for own in counts))
+
+
 def _row(region: dict[str, Any]) -> list[str]:
+    is_measured = region["unit"] != "px"
+    if "volume" in region:
+        size = f"{region['volume']:.2f} ml" if is_measured else f"{region['volume']:.0f} voxels"
+    else:
+        size = f"{region['area']:.1f} {region['unit']}{'²' * is_measured}"
     return [
-        region["image"] + (f" frame {region['frame']}" if region["frame"] else ""),
+        region["image"] + (f" frame {region['frame']}" if region.get("frame") else ""),
         region["class_name"],
-        f"{region['area']:.1f} {'mm²' if region['unit'] == 'mm' else 'px'}",
+        size,
         f"{region['longest_diameter']:.1f} {region['unit']}",
         f"{region['confidence']:.2f}",
     ]

@@ -2,18 +2,21 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-
-import numpy as np
+from typing import Protocol
 
 from tfmedseg.data.names import folder_of, folder_split
 from tfmedseg.data.settings import DataSettings
 from tfmedseg.errors import InputError
 from tfmedseg.io import Scan, Source, read_scan
-from tfmedseg.io.coco import Outlines
 from tfmedseg.io.masks import StoredMask, read_mask
 from tfmedseg.io.scan import describe_shape
+from tfmedseg.io.sequences import in_order, on_same_grid
 
-_MILLIMETRE_TOLERANCE = 0.01
+
+class Drawing(Protocol):
+    """An annotation that is not stored as pixels."""
+
+    def draw(self, class_names: tuple[str, ...]) -> StoredMask: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,14 +24,14 @@ class Case:
     """An image and the masks whose union is its truth."""
 
     source: Source
-    masks: tuple[Path | Outlines, ...]
+    masks: tuple[Path | Drawing, ...]
     settings: DataSettings
     group: str | None = None
     split: str | None = None
 
     @classmethod
     def found(
-        cls, source: Source, masks: tuple[Path | Outlines, ...], settings: DataSettings
+        cls, source: Source, masks: tuple[Path | Drawing, ...], settings: DataSettings
     ) -> "Case":
         """In the split that its folder names, if any."""
         return cls(source, masks, settings, split=folder_split(folder_of(source.name)))
@@ -39,6 +42,9 @@ class Case:
 
     def read_scan(self) -> Scan:
         scan = read_scan(self.source)
+        named = tuple(self.settings.sequences or ())
+        if scan.kind == "volume" and len(named) > 1 and not scan.sequences:
+            scan = replace(scan, pixels=in_order(scan, named, len(named)), sequences=named)
         spacing = self.settings.spacing(3 if scan.kind == "volume" else 2)
         return replace(scan, spacing=spacing) if spacing else scan
 
@@ -46,8 +52,7 @@ class Case:
         """The masks as stored, once they are known to lie on the scan's grid."""
         names = tuple(self.settings.class_names or ())
         stored = (
-            mask.draw(names) if isinstance(mask, Outlines) else read_mask(mask)
-            for mask in self.masks
+            read_mask(mask) if isinstance(mask, Path) else mask.draw(names) for mask in self.masks
         )
         return [on_grid_of(scan, mask) for mask in stored]
 
@@ -69,19 +74,7 @@ class Findings:
 def on_grid_of(scan: Scan, mask: StoredMask) -> StoredMask:
     """Reorders a volume's axes where both affines show the same grid; else they must match."""
     is_placed = scan.affine is not None and mask.affine is not None
-    if scan.affine is not None and mask.affine is not None and mask.values.ndim == 3:
-        from nibabel import orientations
-
-        turn = orientations.ornt_transform(
-            orientations.io_orientation(mask.affine), orientations.io_orientation(scan.affine)
-        )
-        affine = mask.affine @ orientations.inv_ornt_aff(turn, mask.values.shape)
-        mask = replace(mask, values=orientations.apply_orientation(mask.values, turn))
-        if not np.allclose(affine, scan.affine, rtol=1e-4, atol=_MILLIMETRE_TOLERANCE):
-            raise InputError(
-                f"{mask.name}: its geometry (origin, spacing or orientation) differs from that "
-                f"of {scan.name}. Resample the mask onto the image's grid."
-            )
+    mask = replace(mask, values=on_same_grid(mask.values, mask.affine, scan, mask.name))
     if mask.values.shape == (*scan.shape, 1) and (is_placed or mask.is_predicted):
         mask = replace(mask, values=mask.values[..., 0])
     if mask.values.shape != scan.shape:

@@ -1,7 +1,7 @@
 """A checked data set and its splits."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,16 @@ from tfmedseg.data.augment import Augmentation
 from tfmedseg.data.case import Case
 from tfmedseg.data.fingerprint import Fingerprint
 from tfmedseg.data.labels import LabelMap
-from tfmedseg.data.names import SPLITS
+from tfmedseg.data.names import SPLITS, words
+from tfmedseg.data.patches import PatchSampler
 from tfmedseg.data.sampler import Sampler
 from tfmedseg.data.survey import Facts
 from tfmedseg.errors import InputError, UsageError
 from tfmedseg.io import Scan
+from tfmedseg.io.boxes import Boxes
+from tfmedseg.io.sequences import in_order
 from tfmedseg.model_folder import ModelInfo
-from tfmedseg.preprocessing import Preprocessing
+from tfmedseg.preprocessing import Preprocessing, Tiling
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +88,11 @@ class Dataset:
 
     @property
     def channels(self) -> int:
-        return 3 if self.fingerprint.is_colour else 1
+        return self.fingerprint.channels
+
+    @property
+    def has_boxes(self) -> bool:
+        return any(isinstance(mask, Boxes) for e in self.examples for mask in e.case.masks)
 
     @property
     def roots(self) -> list[Path]:
@@ -103,20 +110,35 @@ class Dataset:
         for steps in reversed(self.prepared):
             if steps.fits(input_shape):
                 return steps
-        height, width, channels = input_shape
-        if not (height and width and channels in (1, 3)):
+        *size, channels = input_shape
+        if None in size or channels not in (1, 3, self.channels):
             raise UsageError(
                 f"A model of input shape {input_shape} was not fitted on this data's batches. "
                 "Pass the `preprocessing` that it needs."
             )
-        return self.fingerprint.preprocessing((height, width), channels)
+        return self.fingerprint.preprocessing(tuple(side or 0 for side in size), channels)
+
+    def augmentation(self, patches: bool = False) -> Augmentation:
+        """Changes that suit this data."""
+        # A mirror would swap classes such as the left and the right kidney.
+        mirror = not any({"left", "right"} & set(words(name)) for name in self.class_names)
+        if self.fingerprint.is_volume:
+            return Augmentation(rotation=12, zoom=1.15, stretch=1.15, mirror=mirror)
+        if patches:
+            return Augmentation(upright=False, rotation=45, stain=True, mirror=mirror)
+        return Augmentation(upright=not self.fingerprint.is_colour, mirror=mirror)
 
     def describe_model(self, architecture: str, preprocessing: Preprocessing) -> ModelInfo:
         """The record of a model that is trained on this data."""
         cases = {name: [case.facts.digest for case in Split(self, name)] for name in SPLITS}
         fingerprint = asdict(self.fingerprint)
         return ModelInfo(
-            architecture, self.class_names, preprocessing, fingerprint=fingerprint, cases=cases
+            architecture,
+            self.class_names,
+            preprocessing,
+            fingerprint=fingerprint,
+            cases=cases,
+            splits_nuclei=bool(preprocessing.tiling) and self.fingerprint.has_many_objects,
         )
 
 
@@ -143,9 +165,10 @@ class Split:
     def batches(
         self,
         batch_size: int = 8,
-        size: int | tuple[int, int] = 256,
+        size: int | tuple[int, ...] = 256,
         augment: bool | Augmentation = False,
         *,
+        patches: bool = False,
         channels: int | None = None,
         preprocessing: Preprocessing | None = None,
         shuffle: bool | None = None,
@@ -157,8 +180,9 @@ class Split:
         background, else one for each class.
 
         Args:
-            size: One side of a square, or height and width.
+            size: One side of a square or cube, or each side.
             augment: True for changes that suit the data, or an `Augmentation`.
+            patches: Cut patches of `size` instead of shrinking each image. Volumes always are.
             channels: 1 or 3; by default the data's own.
             preprocessing: A model's own, to fine-tune it; replaces `size` and `channels`.
             shuffle: By default, for the training split only.
@@ -168,11 +192,12 @@ class Split:
         if channels not in (None, 1, 3):
             raise UsageError(f"channels must be 1 (grey) or 3 (RGB), not {channels}.")
         fingerprint = self._data.fingerprint
-        height, width = (size, size) if isinstance(size, int) else size
-        preprocessing = preprocessing or fingerprint.preprocessing((height, width), channels)
+        size = (size,) * (2 + fingerprint.is_volume) if isinstance(size, int) else tuple(size)
+        tiling = Tiling(fingerprint.median_spacing) if patches else None
+        preprocessing = preprocessing or fingerprint.preprocessing(size, channels, tiling)
         self._data.prepared.append(preprocessing)
         if augment is True:
-            augment = Augmentation(upright=not fingerprint.is_colour)
+            augment = self._data.augmentation(bool(preprocessing.tiling))
         return for_backend(self.sampler(batch_size, preprocessing, augment or None, shuffle, seed))
 
     def sampler(
@@ -182,19 +207,33 @@ class Split:
         augmentation: Augmentation | None = None,
         shuffle: bool | None = None,
         seed: int = 0,
+        repeats: int = 1,
     ) -> Sampler:
         self.require_images()
         if batch_size < 1:
             raise UsageError(f"The batch size must be 1 or more, not {batch_size}.")
 
-        def read(index: int) -> tuple[np.ndarray, np.ndarray]:
+        def read(index: int) -> tuple[Scan, np.ndarray]:
             scan, labels = self[index].read()
-            return scan.pixels, labels
+            if scan.kind == "volume":
+                pixels = in_order(scan, preprocessing.sequences, preprocessing.channels)
+                scan = replace(scan, pixels=pixels)
+            return scan, labels
 
         shuffle = self.name == "train" if shuffle is None else shuffle
-        classes = self._data.num_classes
-        return Sampler(
-            read, len(self), classes, batch_size, preprocessing, augmentation, shuffle, seed
+        if preprocessing.tiling:
+            repeats *= self._data.fingerprint.patches_a_case(preprocessing.size)
+        kind, classes = PatchSampler if preprocessing.tiling else Sampler, self._data.num_classes
+        return kind(
+            read,
+            len(self),
+            classes,
+            batch_size,
+            preprocessing,
+            augmentation,
+            shuffle,
+            seed,
+            repeats,
         )
 
     def require_images(self) -> None:
@@ -203,9 +242,16 @@ class Split:
                 f"{self._data.roots[0]}: the {self.name} split is empty. Add images of more "
                 "patients, or assign some to it in split.csv."
             )
+        usual = self._data.fingerprint
+        wanted = "volume" if usual.is_volume else "image"
         for example in self:
-            if example.facts.kind != "image":
+            if example.facts.kind != wanted:
                 raise InputError(
-                    f"{example.root / example.name}: this is a {example.facts.kind}, and the "
-                    "models take 2D images. Save its planes as images, or leave it out."
+                    f"{example.root / example.name}: this is a {example.facts.kind} among "
+                    f"{wanted}s. Save a loop's frames as images, or leave it out with --ignore."
+                )
+            if usual.is_volume and len(example.facts.hounsfield) != usual.channels:
+                raise InputError(
+                    f"{example.root / example.name}: it holds {len(example.facts.hounsfield)} "
+                    f"sequences, and other cases {usual.channels}. Give each case the same ones."
                 )

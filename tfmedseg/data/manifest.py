@@ -31,9 +31,11 @@ class SourceIndex:
     def __init__(self, sources: Iterable[Source]) -> None:
         self._by_spelling: list[dict[str, list[Source]]] = [defaultdict(list) for _ in range(4)]
         for source in sources:
-            spellings = source.name, source.stem, *map(names.base_of, (source.name, source.stem))
-            for index, spelling in zip(self._by_spelling, spellings, strict=True):
-                index[_normalised(spelling)].append(source)
+            # A case of several sequences goes by any of its files too.
+            for own in (source, *(part for _, parts in source.parts for part in parts)):
+                spellings = own.name, own.stem, *map(names.base_of, (own.name, own.stem))
+                for index, spelling in zip(self._by_spelling, spellings, strict=True):
+                    index[_normalised(spelling)].append(source)
 
     def find(self, written: str) -> Source | None:
         text = _normalised(written)
@@ -85,6 +87,7 @@ def from_manifests(
         role: SourceIndex(s for s in sources if names.folder_role(names.folder_of(s.name)) == role)
         for role in ("image", "mask")
     }
+    joined = {os.path.abspath(file): s for s in sources if s.parts for file in s.files}
     cases: dict[str, Case] = {}
     for path, rows in manifests.items():
         _require_whole_groups(rows, path)
@@ -97,13 +100,14 @@ def from_manifests(
                 continue
             series = find_scans(file) if file.is_dir() else []
             source = Source(name, series[0].files if len(series) == 1 else (str(file),))
+            source = joined.get(os.path.abspath(source.files[0]), source)
             case = Case.found(source, (mask,) if row["mask"] else (), settings)
             if len(manifests) > 1:
                 case = replace(case, split=names.folder_split(path.stem))
             case = _with_row(case, row, path)
-            earlier = cases.get(name, case)
+            earlier = cases.get(case.name, case)
             _require_agreement(earlier, case, path)
-            cases[name] = replace(case, masks=tuple(dict.fromkeys(earlier.masks + case.masks)))
+            cases[case.name] = replace(case, masks=tuple(dict.fromkeys(earlier.masks + case.masks)))
     return list(cases.values())
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from tfmedseg.errors import InputError, TfmedsegError, UsageError
 from tfmedseg.io.scan import is_pixel_size, spacing_from
+from tfmedseg.io.sequences import canonical, listed_sequences
 from tfmedseg.io.tables import read_json
 
 SETTINGS_FILE = "dataset.json"
@@ -26,6 +27,8 @@ class DataSettings:
         pixel_size: In millimetres: one number, or one for each axis. It overrides the files'.
         patient_pattern: A regular expression whose first group finds the patient in a path.
         ignore: Glob patterns of paths to leave out.
+        sequences: The names of a volume's channels: of `_0000`, `_0001` and so on, of a 4D
+            file's last axis, or the ends of the file names to use.
     """
 
     masks: str | None = None
@@ -34,6 +37,7 @@ class DataSettings:
     pixel_size: float | Sequence[float] | None = None
     patient_pattern: str | None = None
     ignore: Sequence[str] = ()
+    sequences: Sequence[str] | None = None
 
     def ignores(self, name: str) -> bool:
         return any(
@@ -65,7 +69,11 @@ def _read_settings(path: Path) -> dict[str, Any]:
     if isinstance(labels, dict):
         # The Decathlon and nnU-Net use the same file name, with many keys of their own.
         own = {key: document[key] for key in document.keys() & _EXPECTED.keys()}
-        document = {**_from_labels(labels, path), **own}
+        document = {
+            **_from_labels(labels, path),
+            "sequences": listed_sequences(document, path),
+            **own,
+        }
     return {key: value for key, value in document.items() if value is not None}
 
 
@@ -105,6 +113,10 @@ _EXPECTED = {
     ),
     "pixel_size": ("millimetres, as positive numbers", is_pixel_size),
     "patient_pattern": ("a regular expression with a group", _is_pattern),
+    "sequences": (
+        "a list of different names",
+        lambda value: _are_texts(value) and len(set(map(canonical, value))) == len(value) > 0,
+    ),
     "ignore": ("a list of glob patterns", _are_texts),
 }
 

@@ -1,7 +1,7 @@
 """One pass over a data set's files: checks each and notes what the later steps need."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -10,9 +10,12 @@ import numpy as np
 from tfmedseg.data.case import Case, Findings
 from tfmedseg.data.mask_values import MaskSummary, summarise
 from tfmedseg.errors import InputError
+from tfmedseg.grid import orientation
 from tfmedseg.io import Scan
 from tfmedseg.io.intensity import unit_range, with_channels
+from tfmedseg.io.masks import StoredMask
 from tfmedseg.io.scan import Kind
+from tfmedseg.io.sequences import canonical
 from tfmedseg.parallel import ordered_map
 from tfmedseg.resize import resize
 
@@ -28,6 +31,10 @@ class Facts:
     Attributes:
         digest: Of the pixels, so that it survives renaming and names nobody.
         moments: Each RGB channel's mean and mean square, on a scale of 0 to 1.
+        axes: For a volume, those that run right, anterior and superior.
+        objects: How many connected regions an image's masks hold.
+        hounsfield: For each channel of a volume, None unless it is CT; then the range of the
+            labelled voxels, if there are any.
     """
 
     kind: Kind
@@ -40,6 +47,18 @@ class Facts:
     moments: np.ndarray
     thumbnail: np.ndarray
     masks: tuple[MaskSummary, ...]
+    axes: tuple[int, ...] = ()
+    objects: int = 0
+    sequences: tuple[str, ...] = ()
+    hounsfield: tuple[tuple[float, ...] | None, ...] = ()
+
+    def upright(self, values: Sequence[float]) -> np.ndarray:
+        """One value for each axis, in the order of `axes`."""
+        return np.take(values, self.axes) if self.axes else np.array(values)
+
+    def shape_at(self, spacing: np.ndarray | None) -> np.ndarray:
+        factors = 1 if spacing is None or not self.spacing else self.upright(self.spacing) / spacing
+        return np.rint(self.upright(self.shape) * factors).astype(int)
 
 
 def survey(cases: Sequence[Case], findings: Findings, fail_fast: bool) -> dict[Case, Facts]:
@@ -57,7 +76,8 @@ def survey(cases: Sequence[Case], findings: Findings, fail_fast: bool) -> dict[C
 def _try_case(case: Case) -> Facts | InputError:
     try:
         scan = case.read_scan()
-        masks = tuple(map(summarise, case.read_masks(scan)))
+        stored = case.read_masks(scan)
+        masks = tuple(map(summarise, stored))
     except InputError as error:
         return error
     small = _thumbnail(scan)
@@ -73,7 +93,32 @@ def _try_case(case: Case) -> Facts | InputError:
         moments=np.broadcast_to([coarse.mean(axis=1), np.square(coarse).mean(axis=1)], (2, 3)),
         thumbnail=cv2.normalize(with_channels(small, 1), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U),
         masks=masks,
+        axes=orientation(scan)[0] if scan.kind == "volume" else (),
+        objects=sum(map(_count_objects, stored)) if scan.kind == "image" else 0,
+        sequences=scan.sequences,
+        hounsfield=tuple(_hounsfield(scan, stored, case)) if scan.kind == "volume" else (),
     )
+
+
+def _count_objects(mask: StoredMask) -> int:
+    """JPEG's ringing is no object, and nor is a stray pixel."""
+    values = mask.values[::2, ::2]
+    inside = values > (values.max() / 2 if mask.is_lossy else values.min())
+    solid = cv2.erode(np.ascontiguousarray(inside).view(np.uint8), np.ones((2, 2), np.uint8))
+    return int(cv2.connectedComponents(solid)[0]) - 1
+
+
+def _hounsfield(
+    scan: Scan, masks: Sequence[StoredMask], case: Case
+) -> Iterator[tuple[float, ...] | None]:
+    names = scan.sequences or case.settings.sequences or ()
+    for index, channel in enumerate(np.moveaxis(scan.pixels, -1, 0)):
+        name = canonical(names[index]).rstrip("0123456789") if index < len(names) else ""
+        # Unnamed, CT shows by its air at -1000, or the padding below that.
+        is_ct = name == "ct" if name else -3100 < channel.min() < -900 and 0 < channel.max() < 32768
+        labelled = np.concatenate([channel[mask.values > 0] for mask in masks]) if is_ct else []
+        span = tuple(np.percentile(labelled, [0.5, 99.5]).tolist()) if len(labelled) else ()
+        yield span if is_ct else None
 
 
 def _digest(pixels: np.ndarray) -> str:

@@ -15,7 +15,7 @@ from tfmedseg.evaluation.predictions import MaskValues, PredictionFolder
 from tfmedseg.evaluation.selection import select_cases
 from tfmedseg.evaluation.summary import CaseScore, summarise_class
 from tfmedseg.inference import Segmenter
-from tfmedseg.io import Scan
+from tfmedseg.io import Scan, Source
 from tfmedseg.io.tables import encode_rows, write_table
 from tfmedseg.parallel import ordered_map
 
@@ -47,6 +47,11 @@ class Evaluation:
         means = [c["metrics"]["dice"]["mean"] for c in self.classes.values() if c["metrics"]]
         return float(np.mean(means)) if means else float("nan")
 
+    @property
+    def headline(self) -> float:
+        """The one figure by which models of any task are ranked."""
+        return self.dice
+
     def summary(self) -> dict[str, Any]:
         names = ("scored", "cases", "unit", "volume_unit", "classes", "notes")
         return {name: getattr(self, name) for name in names}
@@ -67,8 +72,10 @@ def evaluate(
     predictions: str | PathLike[str] | None = None,
     prediction_values: MaskValues | None = None,
     split: str | None = None,
-) -> Evaluation:
-    """Scores `model`, or the masks in the folder `predictions`.
+) -> Any:
+    """Scores `model`, or the masks in the folder `predictions`, as an `Evaluation`.
+
+    A detector gives a `DetectionEvaluation`.
 
     >>> evaluate("BUSI/", "breast-ultrasound").dice
 
@@ -81,9 +88,15 @@ def evaluate(
         raise UsageError("Give either a model or a folder of predictions.")
     segmenter = model if model is None or isinstance(model, Segmenter) else Segmenter.load(model)
     data = data if isinstance(data, Dataset) else load_dataset(data)
-    examples, scored, notes = select_cases(data, split, segmenter.info if segmenter else None)
+    examples, scored, notes = selection = select_cases(data, split, segmenter and segmenter.info)
+    if segmenter and segmenter.info.task == "detection":
+        from tfmedseg.evaluation.detection import evaluate_detector
+
+        return evaluate_detector(data, segmenter, selection)
+    if data.has_boxes:
+        raise InputError(f"{data.roots[0]}: it holds boxes, not outlines. Score a detector on it.")
     if segmenter:
-        order = _class_order(segmenter, data)
+        order = class_order(segmenter, data)
         predicted = _predict(segmenter, examples, order)
     else:
         folder = PredictionFolder(Path(predictions or ""), data, examples, prediction_values)
@@ -108,7 +121,7 @@ def evaluate(
     return Evaluation(scored, len(examples), unit, volume_unit, classes, scores, notes)
 
 
-def _class_order(segmenter: Segmenter, data: Dataset) -> np.ndarray:
+def class_order(segmenter: Segmenter, data: Dataset) -> np.ndarray:
     """For each of the model's classes, the data's index of it."""
     own, theirs = segmenter.info.class_names, data.class_names
     if set(own) == set(theirs):
@@ -124,10 +137,15 @@ def _class_order(segmenter: Segmenter, data: Dataset) -> np.ndarray:
 def _predict(
     segmenter: Segmenter, examples: Iterable[Example], order: np.ndarray
 ) -> Iterator[Predicted]:
-    for result in segmenter.predict_many(example.case.source for example in examples):
+    for result in segmenter.predict_many(map(_as_input, examples)):
         if isinstance(result, InputError):
             raise result
         yield result.scan, order[result.mask]
+
+
+def _as_input(example: Example) -> Source | Scan:
+    """Only the case knows a pixel size that the data's settings give."""
+    return example.case.read_scan() if example.case.settings.pixel_size else example.case.source
 
 
 def _read(folder: PredictionFolder, example: Example) -> Predicted:

@@ -8,17 +8,22 @@ import numpy as np
 
 from tfmedseg.data import Dataset, Example
 from tfmedseg.evaluation.measures import dice_between
+from tfmedseg.grid import Grid
 from tfmedseg.inference import Segmenter
+from tfmedseg.inference.inputs import scan_for
 from tfmedseg.io.intensity import for_display, with_channels
-from tfmedseg.phantom import ultrasound_phantom
+from tfmedseg.model_folder import ModelInfo
+from tfmedseg.phantom import nuclei_phantom, ultrasound_phantom, volume_phantom
 from tfmedseg.preprocessing import Preprocessing
+from tfmedseg.resize import resize, resize_labels
 
 Sample = tuple[np.ndarray, np.ndarray | None]
-# From a uint8 image to its mask and probabilities.
+# From a uint8 image or float32 volume to its mask and probabilities.
 Predictor = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 CALIBRATION_IMAGES = 64
 CHECKED_IMAGES = 160
+_CHECKED_WITH_WINDOWS = 8
 _LEAST_DICE = {"float32": 0.99, "float16": 0.99, "int8": 0.98}
 _MOST_DICE_LOST = 0.005
 _MOST_PROBABILITY_GAP = 0.03
@@ -79,18 +84,38 @@ def predictor_of(segmenter: Segmenter) -> Predictor:
     return predict
 
 
-def samples_for(data: Dataset | None) -> Iterator[Sample]:
-    """Validation images, which leaves the test split untouched; else generated ones."""
+def samples_for(data: Dataset | None, info: ModelInfo) -> Iterator[Sample]:
+    """Validation scans, which leaves the test split untouched; else generated ones."""
+    steps = info.preprocessing
     if data is None:
-        for seed, size in enumerate(_GENERATED_SIZES):
-            yield (
-                with_channels(ultrasound_phantom(size, seed)[0][..., None], 1 + seed % 2 * 2),
-                None,
-            )
+        yield from ((scan, None) for scan in _generated(steps))
         return
-    for example in _spread(list(data.val or data.examples), CHECKED_IMAGES):
+    most = _CHECKED_WITH_WINDOWS if steps.tiling else CHECKED_IMAGES
+    for example in _spread(list(data.val or data.examples), most):
         scan, truth = example.read()
-        yield scan.pixels if scan.pixels.dtype == np.uint8 else for_display(scan.pixels), truth
+        pixels = scan_for(steps, scan, None).pixels
+        if steps.rank == 3:
+            pixels = pixels.astype(np.float32)
+        elif pixels.dtype != np.uint8:
+            pixels = for_display(pixels)
+        if steps.tiling:
+            grid = Grid.of(scan, steps.tiling.spacing)
+            pixels = np.ascontiguousarray(resize(grid.upright(pixels), grid.shape))
+            truth = resize_labels(grid.upright(truth), grid.shape)
+        yield pixels, truth
+
+
+def _generated(steps: Preprocessing) -> Iterator[np.ndarray]:
+    if not steps.tiling:
+        for seed, size in enumerate(_GENERATED_SIZES):
+            yield with_channels(ultrasound_phantom(size, seed)[0][..., None], 1 + seed % 2 * 2)
+        return
+    for seed, factors in enumerate([(0.8, 0.9, 0.7), (1, 1, 1), (1.3, 0.9, 1.2)]):
+        sides = tuple(round(side * f) for side, f in zip(steps.size, factors, strict=False))
+        if steps.rank == 2:
+            yield nuclei_phantom(sides, seed)[0]
+        else:
+            yield volume_phantom(sides, seed, steps.channels)[0]
 
 
 def calibration_images(data: Dataset, preprocessing: Preprocessing) -> list[np.ndarray]:
@@ -101,3 +126,7 @@ def calibration_images(data: Dataset, preprocessing: Preprocessing) -> list[np.n
 def _spread(examples: list[Example], most: int) -> list[Example]:
     positions = np.linspace(0, len(examples) - 1, min(most, len(examples)))
     return [examples[round(position)] for position in positions]
+
+
+def can_quantise(info: ModelInfo) -> bool:
+    return info.task == "segmentation" and not info.preprocessing.tiling

@@ -1,10 +1,13 @@
 """The model card."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from importlib import import_module
 from typing import Any
 
+from tfmedseg.io.scan import describe_shape
 from tfmedseg.model_folder import ModelInfo
+from tfmedseg.preprocessing import Preprocessing
 
 
 def model_card(title: str, info: ModelInfo, about: str = "") -> str:
@@ -20,25 +23,39 @@ def model_card(title: str, info: ModelInfo, about: str = "") -> str:
         "|---|---|",
         f"| Architecture | {_text(info.architecture)} |",
         f"| Classes | {', '.join(map(_text, info.class_names))} |",
-        f"| Network input | {steps.size[0]} x {steps.size[1]}, "
-        f"{'grey' if steps.channels == 1 else 'RGB'}, standardised by {steps.normalisation} |",
+        f"| Network input | {_input(steps)} |",
         f"| On a CPU | LiteRT, {info.precision} |",
     ]
     if trained:
         lines += [
-            f"| Trained on | {info.fingerprint['cases']} images of "
+            f"| Trained on | {info.fingerprint['cases']} cases of "
             f"{', '.join(map(_text, trained['data']))} |",
             f"| Training | {trained['epochs']} epochs in {trained['minutes']:.0f} minutes; "
-            f"epoch {trained['best_epoch']} kept, by validation Dice |",
+            f"epoch {trained['best_epoch']} kept |",
         ]
     if info.scores:
-        lines += ["", "## Scores", "", *_score_table(info.scores)]
+        lines += ["", "## Scores", "", *_score_table_of(info.task)(info.scores)]
     unknown = "## Data\n\nIts terms are not recorded here. State them before you share the model."
     return "\n".join([*lines, "", about.strip() or unknown, ""])
 
 
+def _input(steps: Preprocessing) -> str:
+    channels = ", ".join(map(_text, steps.sequences)) or {1: "grey", 3: "RGB"}.get(steps.channels)
+    parts = [describe_shape(steps.size), channels, f"standardised by {steps.normalisation}"]
+    if steps.tiling:
+        spacing = " x ".join(f"{step:.3g}" for step in steps.tiling.spacing or ())
+        at = f"{spacing} mm" if spacing else "the file's own pixel size"
+        parts.append(f"as a sliding window at {at}")
+    return ", ".join(filter(None, parts))
+
+
+def _score_table_of(task: str) -> Callable[[dict[str, Any]], Iterator[str]]:
+    home = {"detection": "evaluation.detection", "registration": "registration"}.get(task)
+    return import_module(f"tfmedseg.{home}").score_table if home else _score_table
+
+
 def _score_table(scores: dict[str, Any]) -> Iterator[str]:
-    yield "Means over the images with a lesion, at the truth's resolution, with 95% intervals."
+    yield "Means over the cases that hold the class, at the truth's resolution, with 95% intervals."
     yield "Validation scores chose the epoch, and so run high."
     yield ""
     yield "| Cases | Class | Dice | IoU | HD95 | Missed | False alarms |"

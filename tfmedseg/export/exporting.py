@@ -6,20 +6,14 @@ from pathlib import Path
 
 from tfmedseg.data import Dataset, load_dataset
 from tfmedseg.errors import InputError, UsageError
-from tfmedseg.export import agreement
-from tfmedseg.export.agreement import Agreement
+from tfmedseg.export.agreement import Agreement, can_quantise
 from tfmedseg.export.splice import is_export
-from tfmedseg.inference import Segmenter
-from tfmedseg.inference.runtimes import KerasRuntime
-from tfmedseg.io.atomic import atomic_path, write_bytes
+from tfmedseg.io.atomic import atomic_path
 from tfmedseg.model_folder import PRECISIONS, TFLITE_FILE, locate, read_info
 from tfmedseg.models import load_model
+from tfmedseg.preprocessing import Preprocessing
 
 FORMATS = ("savedmodel", "tflite")
-LEFT_TO_CALLER = (
-    "decoding the file to upright uint8 pixels. Resizing, normalisation and the threshold are "
-    "in the graph"
-)
 
 
 @dataclass(frozen=True)
@@ -29,7 +23,7 @@ class Export:
     size_bytes: int
     checked_on: str
     agreement: Agreement
-    left_to_caller: str = LEFT_TO_CALLER
+    left_to_caller: str
 
 
 def export_model(
@@ -53,30 +47,28 @@ def export_model(
     precision = precision or (info.precision if format == "tflite" else "float32")
     own = folder / TFLITE_FILE
     is_converted = precision == info.precision and own.exists()
-    _check_call(format, out, precision, can_quantise=is_converted or data is not None)
+    if info.task == "registration":
+        raise UsageError(f"{model}: a registration model is not exported. Use its {TFLITE_FILE}.")
+    if precision == "int8" and not can_quantise(info):
+        raise UsageError("int8 is for segmenters of whole images. Use --precision float16.")
+    _check_call(format, out, precision, is_calibrated=is_converted or data is not None)
     data = data if data is None or isinstance(data, Dataset) else load_dataset(data)
 
-    from tfmedseg.export import folder as folders
-    from tfmedseg.export import saved_model, tflite
-    from tfmedseg.models.rebuild import for_inference
+    from tfmedseg.export.folder import write_network
+    from tfmedseg.export.segmenter import export_segmenter
 
     original = load_model(folder, compile=False)
-    reference = agreement.predictor_of(Segmenter(info, KerasRuntime(original), folder))
-    shape = (*info.preprocessing.size, info.preprocessing.channels)
     out = _next_version(out) if format == "savedmodel" else out
     with atomic_path(out) as draft:
-        if format == "savedmodel":
-            saved_model.write_saved_model(for_inference(original, shape), info, draft)
-            candidate = saved_model.saved_model_predictor(draft)
+        if info.task == "detection":
+            from tfmedseg.export.detector import LEFT_TO_CALLER, export_detector
+
+            measured = export_detector(original, info, format, precision, draft, data)
+            left_to_caller = LEFT_TO_CALLER
         else:
-            network = (
-                own.read_bytes()
-                if is_converted
-                else tflite.convert_network(original, info.preprocessing, precision, data)
-            )
-            write_bytes(draft, tflite.self_contained(network, info))
-            candidate = tflite.tflite_predictor(draft.read_bytes())
-        measured = agreement.compare(reference, candidate, agreement.samples_for(data))
+            converted = own if is_converted else None
+            measured = export_segmenter(original, info, format, precision, draft, data, converted)
+            left_to_caller = _left_to_caller(info.preprocessing)
         if not measured.holds(precision):
             raise InputError(
                 f"{out}: not written, as the {precision} export disagrees with the Keras model "
@@ -85,23 +77,33 @@ def export_model(
                 "Try another --precision."
             )
     if not own.exists() and info.precision == "float32":
-        folders.write_runtime(folder, original, info)  # Trained without TensorFlow.
+        write_network(folder, original, info)  # Trained without TensorFlow.
     size = sum(path.stat().st_size for path in (out, *out.rglob("*")) if path.is_file())
-    return Export(out, precision, size, "given" if data else "generated", measured)
+    return Export(out, precision, size, "given" if data else "generated", measured, left_to_caller)
 
 
-def _check_call(format: str, out: Path, precision: str, can_quantise: bool) -> None:
+def _check_call(format: str, out: Path, precision: str, is_calibrated: bool) -> None:
     if format not in FORMATS:
         raise UsageError(f"Unknown format {format!r}. Choose from {', '.join(FORMATS)}.")
     if precision not in PRECISIONS:
         raise UsageError(f"Unknown precision {precision!r}. Choose from {', '.join(PRECISIONS)}.")
     if format == "savedmodel" and precision != "float32":
         raise UsageError("A SavedModel is float32. Leave out --precision, or export to tflite.")
-    if precision == "int8" and not can_quantise:
+    if precision == "int8" and not is_calibrated:
         raise UsageError("This model has no int8 calibration yet. Give --data to make one.")
     is_free = out.is_dir() if format == "savedmodel" else out.is_file() and is_export(out)
     if out.exists() and not is_free:
         raise UsageError(f"{out}: something else is there already. Choose another --out.")
+
+
+def _left_to_caller(steps: Preprocessing) -> str:
+    duties = "decoding the file to upright uint8 pixels"
+    if steps.rank == 3:
+        duties = "reading the volume as float32, with its axes to the right, anterior and superior"
+    if steps.tiling and steps.tiling.spacing:
+        duties += f", at {' x '.join(f'{step:.3g}' for step in steps.tiling.spacing)} mm a pixel"
+    inside = "The sliding window" if steps.tiling else "Resizing"
+    return f"{duties}. {inside}, normalisation and the threshold are in the graph"
 
 
 def _next_version(folder: Path) -> Path:

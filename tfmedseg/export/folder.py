@@ -9,13 +9,26 @@ import keras
 from tfmedseg import model_folder
 from tfmedseg.data import Dataset
 from tfmedseg.errors import UsageError
-from tfmedseg.export.agreement import compare, predictor_of, samples_for
+from tfmedseg.export.agreement import can_quantise, compare, predictor_of, samples_for
 from tfmedseg.export.card import model_card
 from tfmedseg.inference import Segmenter
-from tfmedseg.inference.runtimes import KerasRuntime, LiteRuntime
+from tfmedseg.inference.runtimes import KerasRuntime, LiteRuntime, Runtime
 from tfmedseg.io.atomic import atomic_path, write_bytes
 from tfmedseg.model_folder import CARD_FILE, INFO_FILE, KERAS_FILE, TFLITE_FILE, ModelInfo
 from tfmedseg.models.storage import load_network, save_network
+
+
+def write_network(
+    folder: Path, model: keras.Model, info: ModelInfo, precision: str = "float32"
+) -> tuple[ModelInfo, Runtime]:
+    """Writes `model.tflite`. Without TensorFlow that is left to a later `export`."""
+    if keras.backend.backend() != "tensorflow":
+        return info, KerasRuntime(model)
+    from tfmedseg.export.tflite import convert_network
+
+    content = convert_network(model, info.preprocessing, precision)
+    write_bytes(folder / TFLITE_FILE, content, durable=True)
+    return replace(info, precision=precision), LiteRuntime(content)
 
 
 def write_runtime(
@@ -25,20 +38,20 @@ def write_runtime(
     data: Dataset | None = None,
     precision: str = "float32",
 ) -> Segmenter:
-    """Writes `model.tflite`: int8 where `data` shows that to be harmless, else `precision`."""
-    if keras.backend.backend() != "tensorflow":
-        return Segmenter(info, KerasRuntime(model))
+    """The same for a segmenter, but in int8 where `data` shows that to be harmless."""
+    segmenter = Segmenter(*write_network(folder, model, info, precision))
+    if not (data and can_quantise(info) and isinstance(segmenter.runtime, LiteRuntime)):
+        return segmenter
     from tfmedseg.export.tflite import convert_network
 
-    content = convert_network(model, info.preprocessing, precision)
-    segmenter = Segmenter(replace(info, precision=precision), LiteRuntime(content))
-    if data:
-        small = convert_network(model, info.preprocessing, "int8", data)
-        rival = Segmenter(replace(info, precision="int8"), LiteRuntime(small))
-        if compare(predictor_of(segmenter), predictor_of(rival), samples_for(data)).holds("int8"):
-            content, segmenter = small, rival
-    write_bytes(folder / TFLITE_FILE, content, durable=True)
-    return segmenter
+    small = convert_network(model, info.preprocessing, "int8", data)
+    rival = Segmenter(replace(info, precision="int8"), LiteRuntime(small))
+    if not compare(predictor_of(segmenter), predictor_of(rival), samples_for(data, info)).holds(
+        "int8"
+    ):
+        return segmenter
+    write_bytes(folder / TFLITE_FILE, small, durable=True)
+    return rival
 
 
 def write_description(folder: Path, title: str, info: ModelInfo, about: str = "") -> None:

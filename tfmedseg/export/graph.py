@@ -6,24 +6,45 @@ They mirror `Preprocessing` and `Segmentation`; the export contract test holds t
 import tensorflow as tf
 
 from tfmedseg.io.intensity import GREY_WEIGHTS
-from tfmedseg.preprocessing import LEAST_DEVIATION, Preprocessing
+from tfmedseg.preprocessing import LEAST_DEVIATION, WINDOW_REACH, Preprocessing
 
 
 def prepare(image: tf.Tensor, steps: Preprocessing) -> tf.Tensor:
     """From uint8 (batch, height, width, 1, 3 or 4) to the network's input."""
     for size in steps.size:
         image = tf.transpose(_resize_rows(image, size), [0, 2, 1, 3])
+    image = tf.reshape(to_channels(image, steps), [-1, *steps.size, steps.channels])
+    return standardise(image, steps)
+
+
+def to_channels(image: tf.Tensor, steps: Preprocessing) -> tf.Tensor:
+    """From levels of 0 to 255 to the network's grey or RGB, between 0 and 1."""
     # Grey fills all three channels; alpha is dropped.
     is_colour = tf.cast(tf.shape(image)[3] > 2, tf.int32)
-    image = tf.gather(image, tf.constant([0, 1, 2]) * is_colour, axis=3)
-    image = tf.reshape(image, [-1, *steps.size, 3]) / 255
+    image = tf.gather(image, tf.constant([0, 1, 2]) * is_colour, axis=3) / 255
     if steps.channels == 1:
-        image = tf.reduce_sum(image * GREY_WEIGHTS, axis=3, keepdims=True)
+        return tf.reduce_sum(image * GREY_WEIGHTS, axis=3, keepdims=True)
+    return image
+
+
+def standardise(scan: tf.Tensor, steps: Preprocessing) -> tf.Tensor:
     if steps.normalisation == "dataset":
-        return (image - steps.mean) / steps.deviation
-    centred = image - tf.reduce_mean(image, axis=[1, 2, 3], keepdims=True)
-    deviation = tf.sqrt(tf.reduce_mean(tf.square(centred), axis=[1, 2, 3], keepdims=True))
-    return centred / tf.maximum(deviation, LEAST_DEVIATION)
+        return (scan - steps.mean) / steps.deviation
+
+    def mean(x: tf.Tensor) -> tf.Tensor:
+        # An image's three axes, or a volume's; one by one, as a long float32 sum drifts.
+        for axis in (1, 2, 3):
+            x = tf.reduce_mean(x, axis, keepdims=True)
+        return x
+
+    centred = scan - mean(scan)
+    least = LEAST_DEVIATION if steps.rank == 2 else 1e-18
+    own = centred / tf.maximum(tf.sqrt(mean(tf.square(centred))), least)
+    if steps.normalisation == "image":
+        return own
+    is_ct = [float(deviation > 0) for deviation in steps.deviation]
+    fixed = (scan - steps.mean) / [deviation or 1.0 for deviation in steps.deviation]
+    return own + (tf.clip_by_value(fixed, -WINDOW_REACH, WINDOW_REACH) - own) * is_ct
 
 
 def finish(coarse: tf.Tensor, size: tf.Tensor, threshold: float) -> dict[str, tf.Tensor]:
@@ -33,11 +54,15 @@ def finish(coarse: tf.Tensor, size: tf.Tensor, threshold: float) -> dict[str, tf
     planes = tf.matmul(_interpolation(rows, size[0]), tf.transpose(coarse, [0, 3, 1, 2]))
     planes = tf.matmul(planes, _interpolation(columns, size[1]), transpose_b=True)
     if classes == 1:
-        plane = tf.squeeze(planes, axis=1)
-        mask, probabilities = plane > threshold, tf.expand_dims(plane, 3)
+        return decide(tf.expand_dims(tf.squeeze(planes, axis=1), 3), threshold, classes)
+    return decide(tf.transpose(planes, [0, 2, 3, 1]), threshold, classes)
+
+
+def decide(probabilities: tf.Tensor, threshold: float, classes: int) -> dict[str, tf.Tensor]:
+    if classes == 1:
+        mask = tf.squeeze(probabilities, axis=-1) > threshold
     else:
-        probabilities = tf.transpose(planes, [0, 2, 3, 1])
-        mask = tf.argmax(probabilities, axis=3, output_type=tf.int32)
+        mask = tf.argmax(probabilities, axis=-1, output_type=tf.int32)
     return {"mask": tf.cast(mask, tf.uint8), "probabilities": probabilities}
 
 

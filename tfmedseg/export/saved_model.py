@@ -7,16 +7,17 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
-from tfmedseg.export import graph
-from tfmedseg.export.agreement import Predictor
+from tfmedseg.export import graph, windows
+from tfmedseg.export.agreement import Predictor, samples_for
 from tfmedseg.model_folder import ModelInfo
-from tfmedseg.phantom import ultrasound_phantom
 
 _WARM_UP_FILE = "assets.extra/tf_serving_warmup_requests"
 
 
 def write_saved_model(network: keras.Model, info: ModelInfo, folder: Path) -> None:
     def segment(image: tf.Tensor) -> dict[str, tf.Tensor]:
+        if info.preprocessing.tiling:
+            return windows.segment(image, lambda x: network(x, training=False), info)
         coarse = network(graph.prepare(image, info.preprocessing), training=False)
         return graph.finish(coarse, tf.shape(image)[1:3], info.threshold)
 
@@ -24,16 +25,15 @@ def write_saved_model(network: keras.Model, info: ModelInfo, folder: Path) -> No
         picture = tf.TensorSpec((None, None, 3))
         return segment(tf.map_fn(_decode, image_bytes, fn_output_signature=picture))
 
-    raw = tf.TensorSpec((None, None, None, None), tf.uint8, name="image")
+    raw = windows.input_spec(info.preprocessing, None)
     encoded = tf.TensorSpec((None,), tf.string, name="image_bytes")
     module = tf.Module()
     module.weights = [variable.value for variable in network.variables]
-    signatures = {
-        "serving_default": tf.function(segment, [raw], autograph=False),
-        "serving_bytes": tf.function(segment_encoded, [encoded], autograph=False),
-    }
+    signatures = {"serving_default": tf.function(segment, [raw], autograph=False)}
+    if info.preprocessing.rank == 2:
+        signatures["serving_bytes"] = tf.function(segment_encoded, [encoded], autograph=False)
     tf.saved_model.save(module, str(folder), signatures)
-    _write_warm_up(folder / _WARM_UP_FILE)
+    _write_warm_up(folder / _WARM_UP_FILE, next(samples_for(None, info))[0])
 
 
 def saved_model_predictor(folder: Path) -> Predictor:
@@ -55,12 +55,10 @@ def _decode(content: tf.Tensor) -> tf.Tensor:
     )
 
 
-def _write_warm_up(path: Path) -> None:
-    image = ultrasound_phantom((96, 128))[0][..., np.newaxis]
-    requests = {
-        "serving_default": ("image", image[np.newaxis]),
-        "serving_bytes": ("image_bytes", [tf.io.encode_png(image).numpy()]),
-    }
+def _write_warm_up(path: Path, scan: np.ndarray) -> None:
+    requests: dict[str, tuple[str, object]] = {"serving_default": ("image", scan[np.newaxis])}
+    if scan.ndim == 3:
+        requests["serving_bytes"] = "image_bytes", [tf.io.encode_png(scan).numpy()]
     path.parent.mkdir()
     with tf.io.TFRecordWriter(str(path)) as writer:
         for signature, (name, value) in requests.items():

@@ -23,7 +23,17 @@ def splice(before: bytes, network: bytes, after: bytes, info: ModelInfo) -> byte
     (coarse,) = _append(model, network, [prepared])
     mask, probabilities = _append(model, after, [coarse, image])
     graph.outputs = [mask, probabilities]
+    return _described(model, info)
 
+
+def described(content: bytes, info: ModelInfo) -> bytes:
+    """Gives a graph from image to mask and probabilities its signature and class names."""
+    return _described(schema.ModelT.InitFromPackedBuf(content), info)
+
+
+def _described(model: Any, info: ModelInfo) -> bytes:
+    graph = model.subgraphs[0]
+    (image,), (mask, probabilities) = graph.inputs, graph.outputs
     signature = schema.SignatureDefT()
     signature.signatureKey = "serving_default"
     signature.inputs = _name(graph, image=image)

@@ -13,10 +13,10 @@ from ai_edge_litert.interpreter import Interpreter
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from tfmedseg.data import Dataset
-from tfmedseg.export import graph
+from tfmedseg.export import graph, windows
 from tfmedseg.export.agreement import Predictor, calibration_images
 from tfmedseg.export.quantise import quantise
-from tfmedseg.export.splice import splice
+from tfmedseg.export.splice import described, splice
 from tfmedseg.model_folder import ModelInfo
 from tfmedseg.models.rebuild import for_inference
 from tfmedseg.parallel import usable_cores
@@ -50,8 +50,7 @@ def self_contained(network: bytes, info: ModelInfo) -> bytes:
     """A converted network between the steps that take a raw image and give its mask."""
     steps = info.preprocessing
     image = tf.TensorSpec((1, None, None, None), tf.uint8, name="image")
-    classes = len(info.class_names) if len(info.class_names) > 2 else 1
-    coarse = tf.TensorSpec((1, *steps.size, classes), name="coarse")
+    coarse = tf.TensorSpec((1, *steps.size, info.output_channels), name="coarse")
 
     def before(image: tf.Tensor) -> tf.Tensor:
         return tf.reshape(graph.prepare(image, steps), (1, *steps.size, steps.channels))
@@ -65,9 +64,20 @@ def self_contained(network: bytes, info: ModelInfo) -> bytes:
     )
 
 
+def with_sliding_window(network: keras.Model, info: ModelInfo, precision: str) -> bytes:
+    """A tiled model, converted whole: its network runs inside the loops."""
+
+    def segment(image: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        outputs = windows.segment(image, lambda x: network(x, training=False), info)
+        return outputs["mask"], outputs["probabilities"]
+
+    function = _frozen(segment, windows.input_spec(info.preprocessing, 1))
+    return described(_convert(function, precision == "float16"), info)
+
+
 def _frozen(function: Callable[..., Any], *inputs: tf.TensorSpec) -> Any:
     traced = tf.function(function, autograph=False).get_concrete_function(*inputs)
-    return convert_variables_to_constants_v2(traced)
+    return convert_variables_to_constants_v2(traced, lower_control_flow=False)
 
 
 def tflite_predictor(content: bytes) -> Predictor:

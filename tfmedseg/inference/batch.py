@@ -1,32 +1,41 @@
 """Segments files and folders into an output folder."""
 
+import itertools
+import operator
 import os
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import astuple, fields
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tfmedseg.errors import InputError, TfmedsegError, UsageError
+from tfmedseg.inference.inputs import PixelSize, sources_for
 from tfmedseg.inference.regions import Region
 from tfmedseg.inference.segmentation import Segmentation
-from tfmedseg.inference.segmenter import PixelSize, Segmenter
-from tfmedseg.io import Source, find_scans
+from tfmedseg.inference.segmenter import Segmenter
+from tfmedseg.inference.volume import VolumeRegion
+from tfmedseg.io import Source
 from tfmedseg.io.signature import REGIONS_FILE
+from tfmedseg.io.slide import is_slide
 from tfmedseg.io.tables import encode_rows, write_table
+from tfmedseg.model_folder import ModelInfo
 from tfmedseg.parallel import ordered_map
 
 FORMATS = {"png": ".png", "nifti": ".nii.gz", "dicom-seg": ".seg.dcm", "geojson": ".geojson"}
-_HEADINGS = ["image", *(field.name for field in fields(Region))]
+COUNTS_FILE = "counts.csv"
+_ROWS_AT_ONCE = 10_000
+_CLAIMING = threading.Lock()
 
 
 class Outcome(NamedTuple):
     """One input's regions, or why it failed."""
 
     name: str
-    regions: Sequence[Region] = ()
+    regions: Iterable[Any] = ()
     error: TfmedsegError | None = None
+    counts: Mapping[str, int] = {}
 
 
 class BatchJob:
@@ -41,14 +50,21 @@ class BatchJob:
         self,
         inputs: Sequence[Path],
         out: Path,
-        formats: Sequence[str] = ("png",),
+        info: ModelInfo,
+        formats: Sequence[str] = (),
         overlay: bool = False,
+        slide_options: Mapping[str, Any] | None = None,
     ) -> None:
+        self._info, self._slide_options = info, dict(slide_options or {})
+        is_volume = info.preprocessing.rank == 3
+        formats = formats or ["nifti" if is_volume else "png"]
+        if is_volume and {"png", "geojson"} & set(formats):
+            raise UsageError("A volume's mask is written as nifti or dicom-seg. Choose those.")
         if unknown := set(formats) - FORMATS.keys():
             raise UsageError(f"Unknown format {min(unknown)!r}. Choose from {', '.join(FORMATS)}.")
         if out.exists() and (not out.is_dir() or any(_is_same(out, path) for path in inputs)):
             raise UsageError(f"{out}: this is a file or an input. Give another folder for outputs.")
-        self._out = out
+        self.out = out
         self._suffixes = [FORMATS[name] for name in dict.fromkeys(formats)]
         self._overlay = overlay
         self.problems: list[InputError] = []
@@ -61,21 +77,54 @@ class BatchJob:
         self._stems = _distinct_stems(self.sources, origins)
         # A hash stands for each path, to keep a million of them small.
         self._taken = {_identity(file) for source in self.sources for file in source.files}
-        self._lock = threading.Lock()
 
-    def run(self, segmenter: Segmenter, pixel_size: PixelSize = None) -> Iterator[Outcome]:
-        """Yields each input's outcome in order. The table of regions appears at the end."""
+    def outcomes(
+        self, segmenter: Segmenter, positions: Iterable[int], pixel_size: PixelSize = None
+    ) -> Iterator[Outcome]:
+        """Writes the masks of the sources at `positions`, and yields their outcomes in order."""
+
+        def takes_streaming(index: int) -> bool:
+            is_tiled = self._info.preprocessing.tiling is not None
+            return is_tiled and is_slide(Path(self.sources[index].files[0]))
+
+        for are_slides, group in itertools.groupby(positions, takes_streaming):
+            indices = list(group)
+            if are_slides:
+                yield from (self._write_slide(segmenter, i, pixel_size) for i in indices)
+                continue
+            results = segmenter.predict_many((self.sources[i] for i in indices), pixel_size)
+            # Results that wait to be written hold their probabilities, which tiling makes large.
+            spread = map if self._info.preprocessing.tiling else ordered_map
+            yield from spread(self._write, zip(indices, results, strict=True))
+
+    def record(self, outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
+        """Passes the outcomes on. The tables of their regions appear at the end."""
         if not self.sources:
             return
-        results = segmenter.predict_many(self.sources, pixel_size)
-        with write_table(self._out / REGIONS_FILE, _HEADINGS) as file:
-            for outcome in ordered_map(self._write, enumerate(results)):
-                file.write(encode_rows([outcome.name, *astuple(r)] for r in outcome.regions))
-                yield outcome
+        kind = VolumeRegion if self._info.preprocessing.rank == 3 else Region
+        columns = [field.name for field in fields(kind)]
+        values, classes = operator.attrgetter(*columns), self._info.class_names[1:]
+        counted = []
+        with write_table(self.out / REGIONS_FILE, ["image", *columns]) as file:
+            for outcome in outcomes:
+                counts: Counter[str] = Counter()
+                regions = iter(outcome.regions)
+                while some := list(itertools.islice(regions, _ROWS_AT_ONCE)):
+                    file.write(encode_rows([outcome.name, *values(region)] for region in some))
+                    counts.update(region.class_name for region in some)
+                if self._info.splits_nuclei and not outcome.error:
+                    total = max(counts.total(), 1)
+                    counted += [[outcome.name, c, counts[c], counts[c] / total] for c in classes]
+                yield outcome._replace(counts=counts)
+        if counted:
+            with write_table(
+                self.out / COUNTS_FILE, ["image", "class_name", "nuclei", "share"]
+            ) as file:
+                file.write(encode_rows(counted))
 
     def _find(self, path: Path) -> list[Source]:
         try:
-            found = find_scans(path, skip=self._out)
+            found = sources_for(self._info.preprocessing.sequences, path, skip=self.out)
         except InputError as error:
             self.problems.append(error)
             return []
@@ -85,8 +134,7 @@ class BatchJob:
 
     def _write(self, item: tuple[int, Segmentation | InputError]) -> Outcome:
         index, result = item
-        source, stem = self.sources[index], self._stems[index]
-        name = source.name if stem in (source.stem, source.name) else stem
+        name, stem = self._name(index), self._stems[index]
         if isinstance(result, InputError):
             return Outcome(name, error=result)
         whole = [suffix for suffix in self._suffixes if suffix not in (".png", ".geojson")]
@@ -104,10 +152,27 @@ class BatchJob:
             return Outcome(name, error=error)
         return Outcome(name, result.regions)
 
+    def _write_slide(self, segmenter: Segmenter, index: int, pixel_size: PixelSize) -> Outcome:
+        stem = self._stems[index]
+        try:
+            for suffix in (".tiff", ".geojson"):
+                self._claim(stem + suffix)
+            options = {"pixel_size": pixel_size, "overlay": self._overlay, **self._slide_options}
+            result = segmenter.predict_slide(
+                self.sources[index].files[0], self.out / stem, **options
+            )
+        except TfmedsegError as error:
+            return Outcome(self._name(index), error=error)
+        return Outcome(self._name(index), result.regions)
+
+    def _name(self, index: int) -> str:
+        source, stem = self.sources[index], self._stems[index]
+        return source.name if stem in (source.stem, source.name) else stem
+
     def _claim(self, name: str) -> Path:
-        path = self._out / name
+        path = self.out / name
         identity = _identity(path)
-        with self._lock:
+        with _CLAIMING:
             if identity in self._taken:
                 raise InputError(
                     f"{path}: this is an input, or another input's output. Rename the input, or "

@@ -7,17 +7,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
 
-from tfmedseg.errors import InputError
+from tfmedseg.errors import InputError, UsageError
+from tfmedseg.model_folder import TFLITE_FILE
+from tfmedseg.models import load_model
 from tfmedseg.parallel import ordered_map, usable_cores
 
 if TYPE_CHECKING:
     import keras
+    from ai_edge_litert.interpreter import Interpreter
+
+RUNTIMES = ("auto", "litert", "keras")
 
 
 class Runtime(Protocol):
-    """Maps (batch, height, width, channels) to (batch, height, width, classes)."""
+    """Maps (batch, *space, channels) to (batch, *space, classes)."""
 
     input_shape: tuple[int | None, ...]
     classes: int
@@ -53,7 +57,9 @@ class LiteRuntime:
                 return self._run(self._wide, batch[0])[np.newaxis]
         return np.stack(list(ordered_map(self._run_on_one_core, batch)))
 
-    def _start(self, threads: int) -> Interpreter:
+    def _start(self, threads: int) -> "Interpreter":
+        from ai_edge_litert.interpreter import Interpreter
+
         interpreter = Interpreter(model_content=self._content, num_threads=threads)
         interpreter.allocate_tensors()
         return interpreter
@@ -68,7 +74,7 @@ class LiteRuntime:
         finally:
             self._narrow.put(interpreter)
 
-    def _run(self, interpreter: Interpreter, image: np.ndarray) -> np.ndarray:
+    def _run(self, interpreter: "Interpreter", image: np.ndarray) -> np.ndarray:
         interpreter.set_tensor(self._input, image[np.newaxis])
         interpreter.invoke()
         return np.asarray(interpreter.get_tensor(self._output)[0])
@@ -77,13 +83,25 @@ class LiteRuntime:
 class KerasRuntime:
     def __init__(self, model: "keras.Model") -> None:
         self.model = model
+        self._lock = threading.Lock()
         self.input_shape = tuple(model.inputs[0].shape[1:])
         output = model.output if len(model.outputs) > 1 else {"probabilities": model.outputs[0]}
         self.classes = int(output["probabilities"].shape[-1])
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
-        output = self.model.predict_on_batch(batch)
+        with self._lock:
+            output = self.model.predict_on_batch(batch)
         return np.asarray(output["probabilities"] if isinstance(output, dict) else output, "f")
+
+
+def open_runtime(folder: Path, runtime: str) -> Runtime:
+    """`runtime` is "litert", "keras", or "auto": Keras with a GPU, else LiteRT."""
+    if runtime not in RUNTIMES:
+        raise UsageError(f"Unknown runtime {runtime!r}. Choose from {', '.join(RUNTIMES)}.")
+    lite = folder / TFLITE_FILE
+    if runtime == "litert" or (runtime == "auto" and lite.exists() and not has_gpu()):
+        return LiteRuntime.load(lite)
+    return KerasRuntime(load_model(folder, compile=False))
 
 
 def has_gpu() -> bool:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _TINT = 0.25
+_BAND = 256
 
 
 class Segmentation:
@@ -42,7 +43,7 @@ class Segmentation:
         self.mask = np.zeros(scan.shape, np.uint8)
         for plane, mask in zip(planes, self._mask_planes(), strict=True):
             if plane.shape[-1] > 1:
-                mask[:] = self._enlarged(plane).argmax(axis=-1)
+                _choose_classes(self._enlarged(plane), mask)
             elif plane.max() > threshold:
                 np.greater(self._enlarged(plane)[..., 0], threshold, out=mask.view(bool))
 
@@ -84,17 +85,7 @@ class Segmentation:
         """The image as 8-bit RGB, with each class tinted and outlined."""
         if self.scan.kind == "cine":
             raise UsageError(f"{self.scan.name}: this is a cine loop. Show each of its frames().")
-        picture = for_display(self.scan.pixels)
-        thickness = max(1, round(max(self.mask.shape) / 400))
-        for index in range(1, len(self.class_names)):
-            inside = self.mask == index
-            colour = CLASS_COLOURS[index]
-            picture[inside] = (1 - _TINT) * picture[inside] + _TINT * colour
-            contours, _ = cv2.findContours(
-                inside.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
-            )
-            cv2.drawContours(picture, contours, -1, colour.tolist(), thickness)
-        return picture
+        return draw_classes(for_display(self.scan.pixels), self.mask, len(self.class_names))
 
     def save_overlay(self, path: str | PathLike[str], overwrite: bool = False) -> None:
         write_picture(Path(path), self.overlay(), self.scan, overwrite)
@@ -113,4 +104,27 @@ class Segmentation:
 
     def _enlarged(self, plane: np.ndarray) -> np.ndarray:
         height, width = self.scan.shape[-2:]
+        if plane.shape[:2] == (height, width):
+            return plane
         return cv2.resize(plane, (width, height)).reshape(height, width, -1)
+
+
+def draw_classes(picture: np.ndarray, mask: np.ndarray, classes: int) -> np.ndarray:
+    """Tints and outlines each class on the RGB `picture` itself."""
+    for index in range(1, classes):
+        inside = mask == index
+        colour = CLASS_COLOURS[index]
+        picture[inside] = (1 - _TINT) * picture[inside] + _TINT * colour
+        contours, _ = cv2.findContours(
+            inside.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
+        )
+        # Lines grow with the picture, unless they would then hide what they outline.
+        typical = (np.count_nonzero(inside) / max(len(contours), 1)) ** 0.5
+        thickness = max(1, round(min(max(mask.shape) / 400, typical / 15)))
+        cv2.drawContours(picture, contours, -1, colour.tolist(), thickness)
+    return picture
+
+
+def _choose_classes(probabilities: np.ndarray, mask: np.ndarray) -> None:
+    for top in range(0, len(mask), _BAND):  # All at once would take eight bytes a pixel.
+        mask[top : top + _BAND] = probabilities[top : top + _BAND].argmax(axis=-1)

@@ -13,12 +13,14 @@ RASTER_SUFFIXES = (
 )
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
 DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
+SLIDE_SUFFIXES = (".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".svslide")
 # Listed so that they are refused by name instead of passed over as notes.
 UNREAD_SUFFIXES = (
     *(".heic", ".avif", ".jp2", ".mp4", ".avi", ".mov", ".npy"),
-    *(".mha", ".mhd", ".nrrd", ".svs", ".ndpi", ".mrxs"),
+    *(".mha", ".mhd", ".nrrd"),
 )
-_SCAN_SUFFIXES = RASTER_SUFFIXES + NIFTI_SUFFIXES + DICOM_SUFFIXES + UNREAD_SUFFIXES
+_NOT_DICOM = RASTER_SUFFIXES + NIFTI_SUFFIXES + SLIDE_SUFFIXES + UNREAD_SUFFIXES
+_SCAN_SUFFIXES = _NOT_DICOM + DICOM_SUFFIXES
 _NOTE_SUFFIXES = (".txt", ".md", ".csv", ".json", ".geojson", ".xml", ".db", ".ini", ".pdf")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
@@ -30,10 +32,12 @@ class Source(NamedTuple):
         name: Its path below the folder searched, with forward slashes. A DICOM series is
             named after its folder.
         files: One file, or the slices of a series.
+        parts: For a case with a file for each sequence, each one's name and what was found for it.
     """
 
     name: str
     files: tuple[str, ...]
+    parts: tuple[tuple[str, tuple["Source", ...]], ...] = ()
 
     @property
     def stem(self) -> str:
@@ -81,7 +85,7 @@ def find_scans(root: str | os.PathLike[str], skip: Path | None = None) -> list[S
         dicom_files = []
         for name in names:
             path, lowered = os.path.join(folder, name), name.lower()
-            if lowered.endswith(RASTER_SUFFIXES + NIFTI_SUFFIXES + UNREAD_SUFFIXES):
+            if lowered.endswith(_NOT_DICOM):
                 sources.append(Source(prefix + name, (path,)))
             elif lowered.endswith(DICOM_SUFFIXES) or (
                 not lowered.endswith(_NOTE_SUFFIXES) and is_dicom(Path(path))
@@ -93,7 +97,7 @@ def find_scans(root: str | os.PathLike[str], skip: Path | None = None) -> list[S
 
 
 def is_dicom(path: Path) -> bool:
-    if path.name.lower().endswith(RASTER_SUFFIXES + NIFTI_SUFFIXES) or not path.is_file():
+    if path.name.lower().endswith(_NOT_DICOM) or not path.is_file():
         return False
     from pydicom import misc
 

@@ -10,6 +10,7 @@ from PIL import UnidentifiedImageError
 from tfmedseg.errors import InputError, TfmedsegError
 from tfmedseg.io.discover import (
     NIFTI_SUFFIXES,
+    SLIDE_SUFFIXES,
     UNREAD_SUFFIXES,
     Source,
     find_scans,
@@ -17,14 +18,24 @@ from tfmedseg.io.discover import (
 )
 from tfmedseg.io.raster import read_raster
 from tfmedseg.io.scan import Scan
+from tfmedseg.io.sequences import only_part, stacked
 
 
 def read_scan(source: str | PathLike[str] | Source) -> Scan:
     """Reads an image, a DICOM file, a folder that holds one DICOM series, or a NIfTI volume."""
     if not isinstance(source, Source):
         source = _only_scan(Path(source))
+    if source.parts:
+        return stacked(
+            {name: read_scan(only_part(source, name, own)) for name, own in source.parts}
+        )
     files = [Path(file) for file in source.files]
     path = files[0]
+    if path.name.lower().endswith(SLIDE_SUFFIXES) and path.exists():
+        raise InputError(
+            f"{path}: a whole slide is not read into memory. Segment it with tfmedseg predict or "
+            "Segmenter.predict_slide; to train or score, cut tiles from it."
+        )
     # pydicom and nibabel load on demand: each would double the start-up time for a PNG.
     with decoding(path if len(files) == 1 else path.parent):
         if is_nifti(path):

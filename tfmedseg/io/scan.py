@@ -28,6 +28,7 @@ class Scan:
         affine: From a volume's or slice's indices to RAS millimetres, where known.
         files: What was read; for a DICOM series, in slice order.
         patient: A one-way hash of the header's patient id, for keeping patients in one split.
+        sequences: The name of each channel of a volume, where known.
     """
 
     pixels: np.ndarray
@@ -36,6 +37,7 @@ class Scan:
     affine: np.ndarray | None = None
     files: tuple[Path, ...] = ()
     patient: str | None = None
+    sequences: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.pixels.ndim != (3 if self.kind == "image" else 4) or not self.pixels.size:

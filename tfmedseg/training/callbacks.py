@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,10 @@ from tfmedseg.training.run_folder import Plan
 _WARM_UP = 0.05
 _DECAY = 0.7
 _FLOOR = 0.01
+_LEAST_CHANGE = 0.02
+_HALVING_EPOCHS = 10
+# Validation splits are small. Before its rate has decayed, an epoch must lead by up to this much.
+_LUCK = 0.1
 
 
 def decay_factor(progress: float) -> float:
@@ -30,14 +36,19 @@ class Pace(keras.callbacks.Callback):
         super().__init__()
         self._plan, self._state, self._clock = plan, state, clock
         self._steps, self._report = steps, report
-        self._step_began = 0.0
+        self._step_began = self._factor = 0.0
         self._last_seen: float | None = None
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         self._step_began = time.monotonic()
-        if self._plan.recipe.schedule == "decay":
-            rate = self._plan.recipe.learning_rate * decay_factor(self._state.progress)
-            self.model.optimizer.learning_rate = rate
+        factor = {
+            "decay": decay_factor(self._state.progress),
+            "halving": 0.5 ** (len(self._state.history) // _HALVING_EPOCHS),
+        }.get(self._plan.recipe.schedule)
+        # On JAX each touch of the model gathers all its variables, which takes longer than a step.
+        if factor and abs(factor - self._factor) > _LEAST_CHANGE * min(factor * 4, 1):
+            self._factor = factor
+            self.model.optimizer.learning_rate = self._plan.recipe.learning_rate * factor
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         state, recipe, now = self._state, self._plan.recipe, time.monotonic()
@@ -48,7 +59,8 @@ class Pace(keras.callbacks.Callback):
             spent, left = now - self._last_seen, max(self._clock.training_left(), 0)
             state.progress = 1 - (1 - state.progress) * left / (left + spent)
         self._last_seen = now
-        self.model.stop_training = state.progress >= 1
+        if state.progress >= 1:
+            self.model.stop_training = True
         self._report(state.progress, state.history)
 
 
@@ -66,29 +78,49 @@ class Plateau(keras.callbacks.ReduceLROnPlateau):
             self.wait = (len(self._losses) - 1 - self._losses.index(self.best)) % self.patience
 
 
+@dataclass(eq=False)
 class Keeper(keras.callbacks.Callback):
-    """Logs each epoch, remembers the best by validation Dice, and saves the checkpoint."""
+    """Logs each epoch, remembers the best by validation, and saves the checkpoint."""
 
-    def __init__(self, folder: Path, state: State, clock: Clock) -> None:
+    folder: Path
+    plan: Plan
+    state: State
+    clock: Clock
+    score: str | None
+    on_epoch: Callable[[dict[str, float]], None] | None
+
+    def __post_init__(self) -> None:
         super().__init__()
-        self._folder, self._state, self._clock = folder, state, clock
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        state = self._state
+        state = self.state
         if not (math.isfinite(logs["loss"]) and math.isfinite(logs["val_loss"])):
             raise InputError(
-                f"{self._folder}: the loss became NaN in epoch {epoch + 1}. Start a new run with "
+                f"{self.folder}: the loss became NaN in epoch {epoch + 1}. Start a new run with "
                 "a lower --learning-rate."
             )
-        state.seconds = self._clock.elapsed
+        state.seconds = self.clock.elapsed
+        names = ["loss", self.score] if self.score else ["loss"]
         row = {
             "epoch": epoch + 1,
             "seconds": round(state.seconds, 1),
             "learning_rate": float(self.model.optimizer.learning_rate),
-            **{name: float(logs[name]) for name in ("loss", "dice", "val_loss", "val_dice")},
+            **{name: float(logs[name]) for name in (*names, *(f"val_{own}" for own in names))},
         }
-        if row["val_dice"] >= max((old["val_dice"] for old in state.history), default=0):
-            state.best_epoch, state.best_weights = epoch + 1, self.model.get_weights()
         state.history.append(row)
-        save_checkpoint(self._folder, self.model, state)
-        write_log(self._folder, state.history)
+        if not state.best_epoch or self._merit(row) >= self._merit(
+            state.history[state.best_epoch - 1]
+        ):
+            state.best_epoch, state.best_weights = epoch + 1, self.model.get_weights()
+        save_checkpoint(self.folder, self.model, state)
+        write_log(self.folder, state.history)
+        if self.on_epoch:
+            self.on_epoch(row)
+
+    def _merit(self, row: dict[str, float]) -> float:
+        recipe = self.plan.recipe
+        if recipe.schedule != "decay":
+            return row[f"val_{self.score}"] if self.score else -row["val_loss"]
+        if not self.score:  # A loss rises with confidence, even as the answers improve.
+            return row["epoch"]
+        return row[f"val_{self.score}"] - _LUCK * row["learning_rate"] / recipe.learning_rate

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,8 +11,7 @@ import keras
 from tfmedseg import __version__
 from tfmedseg.data import Dataset
 from tfmedseg.data.fronts import for_backend
-from tfmedseg.evaluation import evaluate
-from tfmedseg.export.folder import write_description, write_runtime
+from tfmedseg.export.folder import write_description
 from tfmedseg.model_folder import KERAS_FILE, ModelInfo
 from tfmedseg.models.rebuild import rebuilt
 from tfmedseg.models.storage import save_network
@@ -19,56 +19,66 @@ from tfmedseg.training import network
 from tfmedseg.training.callbacks import Keeper, Pace, Plateau
 from tfmedseg.training.checkpoint import CHECKPOINT_FILE, State, restore_checkpoint
 from tfmedseg.training.clock import Clock
-from tfmedseg.training.hardware import precision_policy
+from tfmedseg.training.hardware import on_all_devices, precision_policy
 from tfmedseg.training.log import draw_curves, write_log
 from tfmedseg.training.progress import Report
 from tfmedseg.training.run_folder import Plan, write_plan
+from tfmedseg.training.tasks import task_of
 
 
-def fit(folder: Path, plan: Plan, data: Dataset, started: float, report: Report) -> None:
+def fit(
+    folder: Path,
+    plan: Plan,
+    data: Dataset,
+    started: float,
+    report: Report,
+    on_epoch: Callable[[dict[str, float]], None] | None,
+) -> None:
     keras.utils.set_random_seed(plan.seed)
-    policy = precision_policy()
-    model, info = network.starting_point(plan, data)
-    model = network.compiled(model, plan, policy)
-    write_plan(folder, plan)
-    state = restore_checkpoint(folder, model)
+    task, policy = task_of(plan.model), precision_policy()
+    with on_all_devices():
+        model, info = network.starting_point(plan, data)
+        model = network.compiled(model, plan, info, policy)
+        write_plan(folder, plan)
+        state = restore_checkpoint(folder, model)
     pixels = sum(math.prod(example.facts.shape) for example in data.val)
-    clock = Clock(plan.minutes, started, model.count_params(), len(data.val), pixels)
+    training, validation = (task.batches(split, plan, info) for split in (data.train, data.val))
+    inputs = len(validation) * plan.recipe.batch_size
+    clock = Clock(plan.minutes, started, model.count_params(), inputs, pixels)
     clock.charge(state.seconds)
 
-    recipe, steps, epoch = plan.recipe, info.preprocessing, len(state.history)
-    training = data.train.sampler(recipe.batch_size, steps, recipe.augmentation, seed=plan.seed)
+    epoch = len(state.history)
     if state.progress < 1:
         model.fit(
             for_backend(training, epoch),
-            validation_data=for_backend(data.val.sampler(recipe.batch_size, steps)),
+            validation_data=for_backend(validation),
             initial_epoch=epoch,
             epochs=sys.maxsize,  # `Pace` ends the run.
             callbacks=[
                 Pace(plan, state, clock, len(training), report),
-                *([Plateau(state)] if recipe.schedule == "plateau" else []),
-                Keeper(folder, state, clock),
+                *([Plateau(state)] if plan.recipe.schedule == "plateau" else []),
+                Keeper(folder, plan, state, clock, task.score, on_epoch),
             ],
             shuffle=False,
             verbose=0,
         )
     report(1, state.history)
-    info = replace(info, training=_record(plan, data, state, policy))
-    _finish(folder, model, info, state, data, clock)
-
-
-def _finish(
-    folder: Path, model: keras.Model, info: ModelInfo, state: State, data: Dataset, clock: Clock
-) -> None:
     write_log(folder, state.history)
     draw_curves(folder, state.history, state.best_epoch)
     model.set_weights(state.best_weights)
-    model = rebuilt(model)
+    model = rebuilt(model, input_shape=_final_shape(info))
     save_network(model, folder / KERAS_FILE)
-    segmenter = write_runtime(folder, model, info, data if clock.can_quantise() else None)
-    scores = {"val": evaluate(data, segmenter, split="val").summary()}
-    write_description(folder, folder.resolve().name, replace(segmenter.info, scores=scores))
+    info = replace(info, training=_record(plan, data, state, policy))
+    info = task.conclude(folder, model, info, data, clock.can_quantise())
+    write_description(folder, folder.resolve().name, info)
     (folder / CHECKPOINT_FILE).unlink()
+
+
+def _final_shape(info: ModelInfo) -> tuple[int | None, ...]:
+    """A network that any window suits is stored for any size."""
+    steps = info.preprocessing
+    is_free = steps.tiling and steps.tiling.alignment > 1
+    return *((None,) * steps.rank if is_free else steps.size), steps.channels
 
 
 def _record(plan: Plan, data: Dataset, state: State, policy: str) -> dict[str, object]:

@@ -1,5 +1,6 @@
-"""Picks the precision that this machine trains fastest in."""
+"""Picks the precision and the devices that this machine trains fastest with."""
 
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import keras
@@ -21,3 +22,15 @@ def precision_policy() -> str:
         )
     flags = _CPU_INFO.read_text() if _CPU_INFO.exists() else ""
     return "mixed_bfloat16" if "avx512_bf16" in flags or "amx_bf16" in flags else "float32"
+
+
+def on_all_devices() -> AbstractContextManager:
+    """A model built in here splits each batch over the GPUs, unless a strategy is set already."""
+    if keras.backend.backend() != "tensorflow":
+        return nullcontext()
+    import tensorflow as tf
+
+    if tf.distribute.has_strategy() or len(tf.config.list_logical_devices("GPU")) < 2:
+        return nullcontext()
+    scope: AbstractContextManager = tf.distribute.MirroredStrategy().scope()
+    return scope

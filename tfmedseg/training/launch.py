@@ -10,15 +10,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tfmedseg.data import Dataset, load_dataset
+from tfmedseg.data import Augmentation, Dataset, load_dataset
 from tfmedseg.data.loading import Location
 from tfmedseg.errors import InputError, UsageError
-from tfmedseg.inference import Segmenter
-from tfmedseg.model_folder import INFO_FILE, locate, preset_names, read_info
+from tfmedseg.model_folder import INFO_FILE, ModelInfo, locate, preset_names, read_info
 from tfmedseg.models.registry import require_architecture
 from tfmedseg.training.progress import progress_bar
-from tfmedseg.training.recipes import DEFAULT_MODEL, Recipe, named_recipe
+from tfmedseg.training.recipes import Recipe
 from tfmedseg.training.run_folder import Plan, claim, read_plan, require_usable
+from tfmedseg.training.tasks import default_model, task_of
 
 _FINE_TUNING_RATE = 5e-4
 
@@ -36,9 +36,10 @@ def train(
     resume: bool = False,
     progress: bool = True,
     own_process: bool = False,
+    on_epoch: Callable[[dict[str, float]], None] | None = None,
     **changes: Any,
-) -> Segmenter:
-    """Trains a model into the new folder `out`.
+) -> Any:
+    """Trains a model into the new folder `out`, and gives its `Segmenter`.
 
     >>> segmenter = train("BUSI/", "runs/first", minutes=5)
 
@@ -53,7 +54,9 @@ def train(
         resume: Continues the run in `out`, or starts it if it had not begun.
         own_process: Nothing else will use TensorFlow here, so oneDNN may be turned on. On AVX2
             it trains a fifth faster, but takes seconds for a batch of one.
-        changes: Fields of the recipe, such as `epochs=30`.
+        on_epoch: Called with each epoch's row of the log.
+        changes: Fields of the recipe, such as `epochs=30`, or keys within them, such as
+            `**{"loss_options.boundary_weight": 0}`.
     """
     started, folder = time.monotonic(), Path(out)
     changes = {name: value for name, value in changes.items() if value is not None}
@@ -74,49 +77,78 @@ def train(
         **changes,
     }
     asked = {name: value for name, value in asked.items() if value is not None}
-    plan = _draft_plan(asked, recipe, changes)
+    parent = _check_call(asked, recipe, changes)
 
     data = data if isinstance(data, Dataset) else data() if callable(data) else load_dataset(data)
     data = _trainable(data)
-    fitted = plan.recipe.fitted_to(data.fingerprint, plan.model)
-    fitted = replace(fitted, epochs=None) if minutes else fitted
-    plan = replace(plan, recipe=fitted, data_digest=_digest(data))
+    plan = _plan(asked, recipe, changes, parent, data)
     with claim(folder, resume):
         plan = _continued(folder, plan)
         if not (folder / INFO_FILE).exists():
-            if own_process and not _has_batch_of_one(plan.recipe.batch_size, data):
+            if own_process and not _has_batch_of_one(plan.recipe, data):
                 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
             with progress_bar(_headline(plan, data), progress) as report:
                 from tfmedseg.training.fitting import fit
 
-                fit(folder, plan, data, started, report)
-    return Segmenter.load(folder)
+                fit(folder, plan, data, started, report, on_epoch)
+    return task_of(plan.model).open(folder)
 
 
-def _draft_plan(
+def _check_call(
     asked: dict[str, Any], recipe: Recipe | str | None, changes: dict[str, Any]
+) -> ModelInfo | None:
+    """Refuses what it can before the data is read. Gives the model to fine-tune, if any."""
+    if not isinstance(recipe, Recipe) and recipe not in (None, "default", "paper"):
+        raise UsageError(f"Unknown recipe {recipe!r}. Choose default or paper.")
+    Recipe().changed(changes, 3, Augmentation())
+    if "start_from" not in asked:
+        if "model" in asked:
+            require_architecture(asked["model"])
+        return None
+    parent = read_info(locate(asked["start_from"]))
+    if "options" in asked or asked.get("model", parent.architecture) != parent.architecture:
+        raise UsageError("--from keeps its model's architecture. Leave out --model and --option.")
+    return parent
+
+
+def _plan(
+    asked: dict[str, Any],
+    recipe: Recipe | str | None,
+    changes: dict[str, Any],
+    parent: ModelInfo | None,
+    data: Dataset,
 ) -> Plan:
-    model, options, inherited = asked.get("model", DEFAULT_MODEL), asked.get("options", {}), {}
-    if start_from := asked.get("start_from"):
-        parent = read_info(locate(start_from))
-        if options or asked.get("model", parent.architecture) != parent.architecture:
-            raise UsageError(
-                "--from keeps its model's architecture. Leave out --model and --option."
-            )
-        model, options = parent.architecture, parent.training.get("options", {})
-        if recipe in (None, "default"):
-            inherited = {"size": parent.preprocessing.size, "learning_rate": _FINE_TUNING_RATE}
-    else:
-        require_architecture(model)
-    chosen = recipe if isinstance(recipe, Recipe) else named_recipe(recipe or "default", model)
-    if unknown := changes.keys() - vars(chosen).keys():
-        raise UsageError(f"train has no setting {min(unknown)!r}. See tfmedseg.Recipe.")
-    if isinstance(changes.get("size"), int):
-        changes = {**changes, "size": (changes["size"],) * 2}
-    chosen = replace(chosen, **{**inherited, **changes})
-    as_stored = json.loads(json.dumps(asked, default=vars))
+    model = parent.architecture if parent else asked.get("model") or default_model(data)
+    task, options = task_of(model), asked.get("options", {})
+    chosen = recipe if isinstance(recipe, Recipe) else task.recipe(recipe or "default", model, data)
+    if parent:
+        options = parent.training.get("options", {})
+        chosen = _inherited(chosen, parent) if recipe in (None, "default") else chosen
+    elif "model" not in asked:
+        options = {**task.default_options(model, data), **options}
+    usual = data.augmentation(bool(changes.get("patches", chosen.patches)))
+    chosen = task.fitted(
+        chosen.changed(changes, 2 + data.fingerprint.is_volume, usual), model, data
+    )
     minutes, seed = asked.get("minutes"), asked.get("seed", 0)
-    return Plan(model, options, chosen, minutes, seed, start_from, as_stored, data_digest="")
+    chosen = replace(chosen, epochs=None) if minutes else chosen
+    as_stored = json.loads(json.dumps(asked, default=vars))
+    start_from = asked.get("start_from")
+    return Plan(model, options, chosen, minutes, seed, start_from, as_stored, _digest(data))
+
+
+def _inherited(recipe: Recipe, parent: ModelInfo) -> Recipe:
+    """Fine-tuning sees scans as the parent did."""
+    steps = parent.preprocessing
+    size = tuple(parent.training.get("recipe", {}).get("size") or steps.size)
+    spacing = steps.tiling.spacing if steps.tiling else None
+    return replace(
+        recipe,
+        size=size,
+        patches=bool(steps.tiling),
+        spacing=spacing,
+        learning_rate=_FINE_TUNING_RATE,
+    )
 
 
 def _trainable(data: Dataset) -> Dataset:
@@ -137,8 +169,13 @@ def _trainable(data: Dataset) -> Dataset:
     return data
 
 
-def _has_batch_of_one(size: int, data: Dataset) -> bool:
-    return 1 in (size, len(data.train), len(data.val) % size)
+def _has_batch_of_one(recipe: Recipe, data: Dataset) -> bool:
+    each = data.fingerprint.patches_a_case(recipe.size or ()) if recipe.patches else 1
+    return 1 in (
+        recipe.batch_size,
+        len(data.train) * each,
+        len(data.val) * each % recipe.batch_size,
+    )
 
 
 def _digest(data: Dataset) -> str:
@@ -157,7 +194,7 @@ def _continued(folder: Path, plan: Plan) -> Plan:
         )
     effective = json.loads(json.dumps({**vars(stored), **vars(stored.recipe)}, default=vars))
     for name, value in plan.asked.items():
-        if value not in (stored.asked.get(name), effective[name]):
+        if value not in (stored.asked.get(name), effective.get(name)):
             raise UsageError(
                 f"{folder}: this run began with another {name} than {value}. Leave that out, or "
                 "go on from it in a new run with --from."
@@ -169,6 +206,7 @@ def _headline(plan: Plan, data: Dataset) -> str:
     size = " x ".join(map(str, plan.recipe.size or ()))
     length = f"{plan.minutes:g} minutes" if plan.minutes else f"{plan.recipe.epochs} epochs"
     return (
-        f"Training {plan.model} at {size} for {length} on {len(data.train)} images "
+        f"Training {plan.model} {'on patches of' if plan.recipe.patches else 'at'} {size} for "
+        f"{length} on {len(data.train)} {'volumes' if data.fingerprint.is_volume else 'images'} "
         f"({len(data.val)} val, {len(data.test)} test)."
     )

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from tfmedseg.io.atomic import atomic_file, write_bytes
 from tfmedseg.io.tables import encode_rows
+from tfmedseg.model_folder import LOG_FILE
 
-LOG_FILE = "log.csv"
 CURVES_FILE = "curves.png"
 
 
@@ -19,7 +19,8 @@ def draw_curves(folder: Path, history: Sequence[dict[str, float]], best_epoch: i
 
     figure = Figure((9, 3.5), layout="constrained")
     epochs = [row["epoch"] for row in history]
-    for axes, name in zip(figure.subplots(1, 2), ("loss", "dice"), strict=True):
+    names = [name for name in history[0] if f"val_{name}" in history[0]]
+    for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
         axes.plot(epochs, [row[name] for row in history], ".-", label="train (augmented)")
         axes.plot(epochs, [row[f"val_{name}"] for row in history], ".-", label="val")
         axes.axvline(best_epoch, color="grey", linestyle=":", label="kept")

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import keras
 
-from tfmedseg import losses, metrics
 from tfmedseg.data import Dataset
 from tfmedseg.errors import TfmedsegError, UsageError
 from tfmedseg.model_folder import ModelInfo, locate, read_info
@@ -12,14 +11,16 @@ from tfmedseg.models import build_model, load_model
 from tfmedseg.models.encoders.units import PREFIX
 from tfmedseg.models.rebuild import copy_matching_weights, probabilities_only, rebuilt
 from tfmedseg.training.run_folder import Plan
+from tfmedseg.training.tasks import task_of
 
 
 def starting_point(plan: Plan, data: Dataset) -> tuple[keras.Model, ModelInfo]:
     assert plan.recipe.size
-    info = data.describe_model(plan.model, data.fingerprint.preprocessing(plan.recipe.size))
-    shape = (*plan.recipe.size, data.channels)
+    task = task_of(plan.model)
+    info, num_classes = task.describe(plan, data), task.num_classes(data)
+    shape = (*plan.recipe.size, info.preprocessing.channels)
     if not plan.start_from:
-        return _build(plan, shape, data.num_classes), info
+        return _build(plan, shape, num_classes), info
 
     parent, source = read_info(locate(plan.start_from)), load_model(plan.start_from, compile=False)
     # What the parent has seen can never be a test case of its child.
@@ -31,34 +32,38 @@ def starting_point(plan: Plan, data: Dataset) -> tuple[keras.Model, ModelInfo]:
     info = replace(info, cases=cases)
     same_head = len(parent.class_names) == len(data.class_names)
     is_ours = "options" in parent.training
-    if same_head and (parent.preprocessing.channels == data.channels or not is_ours):
-        steps = replace(parent.preprocessing, size=plan.recipe.size)
-        model = rebuilt(source, input_shape=(*steps.size, steps.channels))
+    if same_head and (parent.preprocessing.channels == shape[-1] or not is_ours):
+        own = info.preprocessing
+        steps = replace(parent.preprocessing, size=own.size, tiling=own.tiling)
+        model = rebuilt(source, input_shape=(*plan.recipe.size, steps.channels))
         return probabilities_only(model), replace(info, preprocessing=steps)
+    if shape[-1] != parent.preprocessing.channels and len(shape) == 4:
+        raise UsageError(
+            f"{plan.start_from}: it takes {parent.preprocessing.channels} sequences, and the data "
+            f"has {shape[-1]}. Train without --from."
+        )
     if not is_ours:
         raise UsageError(
             f"{plan.start_from}: it was fitted by hand, so its head cannot be rebuilt for "
             f"{list(data.class_names)}. Fine-tune it on the same number of classes."
         )
     unweighted = replace(plan, options={**plan.options, "encoder_weights": None})
-    model = _build(unweighted, shape, data.num_classes)
+    model = _build(unweighted, shape, num_classes)
     copy_matching_weights(source, model, with_head=same_head)
     return model, info
 
 
-def compiled(model: keras.Model, plan: Plan, policy: str) -> keras.Model:
+def compiled(model: keras.Model, plan: Plan, info: ModelInfo, policy: str) -> keras.Model:
     recipe = plan.recipe
-    if recipe.loss not in losses.__all__:
-        raise UsageError(f"Unknown loss {recipe.loss!r}. Choose from {', '.join(losses.__all__)}.")
+    loss, metrics = task_of(plan.model).objectives(plan, info)
     model = model if policy == "float32" else rebuilt(model, policy)
     if plan.start_from or plan.options.get("encoder_weights", "imagenet"):
         _freeze_early_layers(model, recipe.frozen_stride)
     optimiser = keras.optimizers.AdamW(
         recipe.learning_rate, weight_decay=recipe.weight_decay, beta_2=recipe.beta_2
     )
-    loss = getattr(losses, recipe.loss)(**recipe.loss_options)
     use_xla = keras.backend.backend() == "jax"
-    model.compile(optimiser, loss, metrics=[metrics.Dice()], jit_compile=use_xla)
+    model.compile(optimiser, loss, metrics=metrics, jit_compile=use_xla)
     return model
 
 

@@ -21,9 +21,9 @@ def progress_bar(headline: str, shown: bool) -> Iterator[Report]:
         status = "Epoch 1"
         if history:
             last = history[-1]
-            status = (
-                f"Epoch {len(history)}: loss {last['loss']:.3f}, val Dice {last['val_dice']:.3f}"
-            )
+            *_, (name, value) = last.items()
+            score = name.replace("_", " ").replace("dice", "Dice")
+            status = f"Epoch {len(history)}: loss {last['loss']:.3f}, {score} {value:.3f}"
         if not is_live and len(history) > epochs_shown:
             console.print(f"{status} ({progress:.0%})")
         epochs_shown = len(history)

@@ -8,6 +8,8 @@ import keras
 from keras import KerasTensor
 
 from tfmedseg.errors import UsageError
+from tfmedseg.models.encoders.convnext import convnext_atto
+from tfmedseg.models.encoders.efficientnet import efficientnet_b0
 from tfmedseg.models.encoders.imagenet import load_imagenet_weights
 from tfmedseg.models.encoders.mobilenet import mobilenet_v4_small
 from tfmedseg.models.encoders.resnet import resnet
@@ -29,6 +31,8 @@ ENCODERS = {
         partial(resnet, depths=(3, 4, 6, 3), bottleneck=True), "timm/resnet50.a1_in1k"
     ),
     "mobilenetv4": Encoder(mobilenet_v4_small, "timm/mobilenetv4_conv_small.e2400_r224_in1k"),
+    "efficientnet_b0": Encoder(efficientnet_b0, "timm/efficientnet_b0.ra_in1k"),
+    "convnext_atto": Encoder(convnext_atto, "timm/convnext_atto.d2_in1k"),
 }
 
 

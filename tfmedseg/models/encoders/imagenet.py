@@ -20,14 +20,18 @@ def load_imagenet_weights(model: keras.Model, repository: str, image_channels: i
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.set_weights([weights[f"{layer.name}_{part}"] for part in _NORM_WEIGHTS])
             continue
-        depthwise = isinstance(layer, keras.layers.DepthwiseConv2D)
-        order = (2, 3, 0, 1) if depthwise else (2, 3, 1, 0)
-        kernel = weights[f"{layer.name}_weight"].transpose(order)
+        kernel, bias = (weights.get(f"{layer.name}_{part}") for part in ("weight", "bias"))
+        assert kernel is not None
+        if kernel.ndim == 4:
+            depthwise = isinstance(layer, keras.layers.DepthwiseConv2D)
+            kernel = kernel.transpose((2, 3, 0, 1) if depthwise else (2, 3, 1, 0))
+        if (scale := weights.get(layer.name.replace("mlp_fc2", "gamma"))) is not None:
+            kernel, bias = kernel * scale, bias * scale  # ConvNeXt's layer scale, folded in.
         if layer is encoder[0]:
             kernel = refit_channels(kernel, 3, image_channels)
             extra = layer.kernel.shape[2] - image_channels
             kernel = np.pad(kernel, [(0, 0), (0, 0), (0, extra), (0, 0)])
-        layer.set_weights([kernel])
+        layer.set_weights([kernel] if bias is None else [kernel, bias])
 
 
 def _fetch(repository: str) -> str:

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tfmedseg.data import Dataset, Split
 from tfmedseg.data.sampler import Batches
 from tfmedseg.evaluation import evaluate
+from tfmedseg.inference import Segmenter
 from tfmedseg.model_folder import ModelInfo
 from tfmedseg.training.recipes import Recipe
 from tfmedseg.training.run_folder import Plan
@@ -25,6 +26,10 @@ class Task(ABC):
     """
 
     score: str | None = None
+
+    def default_options(self, model: str, data: Dataset) -> dict[str, Any]:
+        """For the architecture, where `train` chose that too."""
+        return {}
 
     @abstractmethod
     def recipe(self, name: str, model: str, data: Dataset) -> Recipe:
@@ -59,3 +64,7 @@ class Task(ABC):
         segmenter = write_runtime(folder, model, info, data if has_time else None)
         scores = {"val": evaluate(data, segmenter, split="val").summary()}
         return replace(segmenter.info, scores=scores)
+
+    def open(self, folder: Path) -> Any:
+        """What `train` gives for the finished folder."""
+        return Segmenter.load(folder)

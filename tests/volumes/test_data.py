@@ -1,0 +1,85 @@
+import json
+
+import numpy as np
+import pytest
+
+from tests import files
+from tfmedseg import load_dataset
+from tfmedseg.data import sampler as sampling
+from tfmedseg.errors import InputError
+from tfmedseg.phantom import volume_phantom
+
+
+def test_brats_names(tmp_path):
+    data = load_dataset(files.volumes(tmp_path, 5, sequences=("t2", "flair", "t1ce")))
+    scan, _ = data.train[0].read()
+    assert (len(data), scan.sequences) == (5, ("flair", "t1ce", "t2"))
+    assert (scan.pixels.mean(axis=(0, 1, 2)) // 1000).tolist() == [1, 2, 0]
+    assert load_dataset(tmp_path, sequences=["t2"]).channels == 1
+    (tmp_path / "p3/p3_t1ce.nii.gz").unlink()
+    with pytest.raises(InputError, match=r"p3.*t1ce sequence is missing"):
+        load_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("is_4d", [False, True])
+def test_nnunet_and_decathlon_with_a_window_for_ct(is_4d, tmp_path):
+    key = "modality" if is_4d else "channel_names"
+    document = {key: {"1": "PET", "0": "CT"}, "labels": {"background": 0, "a": 1, "b": 2}}
+    (tmp_path / "dataset.json").write_text(json.dumps(document))
+    for seed in range(4):
+        volume, labels = volume_phantom((20, 28, 18), seed, 2)
+        volume[0, 0, 0] = 3000
+        files.nifti(tmp_path / f"labelsTr/c{seed}.nii.gz", labels)
+        parts = {"": volume} if is_4d else {f"_000{i}": volume[..., i] for i in range(2)}
+        for suffix, values in parts.items():
+            files.nifti(tmp_path / f"imagesTr/c{seed}{suffix}.nii.gz", values)
+    data = load_dataset(tmp_path)
+    steps = data.fingerprint.preprocessing((24, 32, 24))
+    assert (len(data), steps.sequences, steps.normalisation) == (4, ("CT", "PET"), "window")
+    assert steps.mean[0] == pytest.approx(55, abs=3)
+    ct, pet = steps.standardise(data.train[0].read()[0].pixels).max(axis=(0, 1, 2))
+    assert ct == 3 < pet
+
+
+def test_numbered_cases_are_not_sequences(tmp_path):
+    for seed in range(3):
+        volume, labels = volume_phantom((20, 28, 18), seed)
+        files.nifti(tmp_path / f"images/case_000{seed}.nii.gz", volume[..., 0])
+        files.nifti(tmp_path / f"labels/case_000{seed}.nii.gz", labels)
+    data = load_dataset(tmp_path)
+    assert (len(data), data.channels) == (3, 1)
+
+
+@pytest.mark.parametrize("cache", [0, sampling.CACHE_BYTES])
+def test_patches_find_a_small_lesion_and_keep_it_under_its_label(cache, tmp_path, monkeypatch):
+    monkeypatch.setattr(sampling, "CACHE_BYTES", cache)
+    for seed in range(4):
+        labels = np.zeros((30, 90, 90), np.uint8)
+        labels[20:25, 10 + seed : 18 + seed, 70:80] = 1
+        affine = np.diag([2.0, 1, 1, 1])[[1, 0, 2, 3]]
+        files.nifti(tmp_path / f"images/{seed}.nii.gz", labels * 100.0, affine)
+        files.nifti(tmp_path / f"labels/{seed}.nii.gz", labels, affine)
+    data = load_dataset(tmp_path)
+    assert data.fingerprint.median_spacing == (1, 2, 1)
+    steps = data.fingerprint.preprocessing((16, 16, 16))
+    sampler = data.train.sampler(60, steps, data.augmentation())
+    patches, masks = sampler.batch(0, 0)
+    assert 0.25 < masks.any(axis=(1, 2, 3, 4)).mean() < 0.55
+    assert np.corrcoef(patches.ravel(), masks.ravel())[0, 1] > 0.8
+    assert (sampler.batch(0, 0)[0] == patches).all()
+
+
+def test_left_and_right_classes_are_never_mirrored(tmp_path):
+    root = files.volumes(tmp_path, 3)
+    assert load_dataset(root).augmentation().mirror
+    assert (
+        not load_dataset(root, class_names=["none", "kidney_left", "kidney_right"])
+        .augmentation()
+        .mirror
+    )
+
+
+def test_lgg(shared):
+    data = load_dataset(shared / "lgg")
+    assert [len(split) for split in (data.train, data.val, data.test)] == [68, 10, 19]
+    assert data.fingerprint.sequences == ("flair", "t1", "t1ce")
