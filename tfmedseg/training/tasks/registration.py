@@ -110,6 +110,9 @@ class RegistrationTask(Task):
         scores = evaluate_registration(data, Registrar(info, runtime), "val")
         return replace(info, scores={"val": scores})
 
+    def open(self, folder: Path) -> Registrar:
+        return Registrar.load(folder)
+
 
 def _network_size(shape: tuple[int, ...]) -> tuple[int, ...]:
     scale = min((_MOST_VOXELS / math.prod(shape)) ** (1 / 3), 1)
