@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -7,18 +7,8 @@ from tfmedseg.cli import options
 from tfmedseg.cli.output import print_json, print_notes, print_table, say
 from tfmedseg.errors import UsageError
 
-_TITLES = {
-    "dice": "Dice",
-    "iou": "IoU",
-    "precision": "Precision",
-    "recall": "Recall",
-    "accuracy": "Accuracy",
-    "hd": "HD ({unit})",
-    "hd95": "HD95 ({unit})",
-    "asd": "Average surface distance ({unit})",
-    "volume_difference": "Volume difference ({volume_unit})",
-    "relative_volume_difference": "Volume difference / truth",
-}
+if TYPE_CHECKING:
+    from tfmedseg.evaluation import Evaluation
 
 
 @options.with_groups
@@ -30,7 +20,10 @@ def evaluate(
         str | None, Option(help="As --mask-values, for the predictions.", metavar="MAP")
     ] = None,
     split: Annotated[str | None, Option(help="train, val, test or all.")] = None,
+    tta: Annotated[int, Option(help="Views of each scan: 1, or ECE-Net's 3 or 5.")] = 1,
+    combine: Annotated[str, Option(help="The views, by mean or vote.")] = "mean",
     cases: Annotated[Path | None, Option(help="Write each case's scores to this CSV.")] = None,
+    report: options.Report = None,
     runtime: options.RuntimeName = "auto",
     as_json: options.Json = False,
     *,
@@ -40,11 +33,17 @@ def evaluate(
     from tfmedseg import evaluation
     from tfmedseg.evaluation.selection import require_split_name
     from tfmedseg.inference import Segmenter
+    from tfmedseg.report.html import require_replaceable
+    from tfmedseg.studies.scores import is_preset, scores_of, store_scores
 
     if (model is None) == (predictions is None):
         raise UsageError("Give either --model or --predictions.")
+    if (predictions and tta != 1) or (tta == 1 and combine != "mean"):
+        raise UsageError("--tta needs --model, and --combine needs --tta 3 or 5.")
     require_split_name(split)
-    segmenter = None if model is None else Segmenter.load(model, runtime)
+    if report:
+        require_replaceable(report)
+    segmenter = None if model is None else Segmenter.load(model, runtime, tta=tta, combine=combine)
     values = (
         options.parse_pairs(prediction_values.split(","), "--prediction-values")
         if prediction_values
@@ -57,28 +56,32 @@ def evaluate(
     print_notes(result.notes)
     if as_json:
         print_json(result.to_dict())
+    elif isinstance(result, evaluation.Evaluation):
+        print_scores(result)
     else:
-        say(f"Scored {result.scored}: {result.cases} cases.")
-        for name, scores in result.classes.items():
-            _print_class(name, scores, {"unit": result.unit, "volume_unit": result.volume_unit})
+        from tfmedseg.cli.detection import print_detection
+
+        print_detection(result)
     if cases:
         result.save_cases(cases)
+    # `compare` takes stored scores for the model's own, so an ensemble of views stores none.
+    if segmenter and segmenter.folder and tta == 1 and not is_preset(segmenter.folder):
+        print_notes(store_scores(segmenter.folder, scores_of(result, dataset, segmenter, split)))
+    if report:
+        from tfmedseg.report.pages import write_report
+
+        write_report(
+            report, result, dataset, segmenter, predictions=predictions, prediction_values=values
+        )
 
 
-def _print_class(name: str, scores: dict[str, Any], units: dict[str, str]) -> None:
-    say()
-    say(f"{name}: in {scores['with_lesion']} cases, missed in {scores['missed']}")
-    pooled = {metric: f"{value:.3f}" for metric, value in scores["pooled"].items()}
-    rows = [
-        [
-            _TITLES[metric].format(**units),
-            f"{own['mean']:.3f}",
-            f"{own['low']:.3f} to {own['high']:.3f}",
-            pooled.get(metric, ""),
-        ]
-        for metric, own in scores["metrics"].items()
-    ]
-    if rows:
-        rows.append(["IoU averaged with background", "", "", pooled["iou_with_background"]])
-        print_table(["", "Mean over cases", "95% interval", "Pooled over pixels"], rows)
-    say(f"False alarms: {scores['false_alarms']} of {scores['without_lesion']} cases without it")
+def print_scores(result: "Evaluation") -> None:
+    from tfmedseg.report.tables import class_table
+
+    say(f"Scored {result.scored}: {result.cases} cases.")
+    for name, scores in result.classes.items():
+        table = class_table(name, scores, result.unit, result.volume_unit)
+        say()
+        say(table.caption)
+        if table.rows:
+            print_table(table.headings, table.rows)

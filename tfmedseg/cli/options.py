@@ -140,15 +140,18 @@ def parse_numbers(text: str | None, option: str) -> list[float] | None:
 
 
 def parse_pairs(pairs: Sequence[str], option: str) -> dict[str, Any]:
-    """Each value is JSON where it can be (`2`, `false`, `[1,2]`), and else text."""
     parsed = {}
     for pair in pairs:
         key, equals, value = (part.strip() for part in pair.partition("="))
         if not equals:
             raise UsageError(f"{option} takes KEY=VALUE, not {pair!r}.")
-        spelled = {"True": "true", "False": "false", "None": "null"}.get(value, value)
-        try:
-            parsed[key] = json.loads(spelled)
-        except ValueError:
-            parsed[key] = value
+        parsed[key] = parse_value(value)
     return parsed
+
+
+def parse_value(text: str) -> Any:
+    """JSON where it can be (`2`, `false`, `[1,2]`), and else text."""
+    try:
+        return json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
+    except ValueError:
+        return text

@@ -1,0 +1,108 @@
+"""On two nodes on loopback, which start without asking anything of the outside."""
+
+import csv
+import json
+import os
+import socket
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests import files
+from tfmedseg import Segmenter, load_dataset
+from tfmedseg.errors import InputError, UsageError
+from tfmedseg.inference.batch import BatchJob
+from tfmedseg.studies import Range, cluster, tune
+
+pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="the ray extra is not installed")
+
+
+@pytest.fixture(scope="module")
+def nodes():
+    with pytest.MonkeyPatch.context() as patch, socket.create_server(("127.0.0.1", 0)) as proxy:
+        # Should a later Ray try the web after all, it gets no further than this socket.
+        address = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+        caught = {"http_proxy": address, "https_proxy": address, "no_proxy": "127.0.0.1,localhost"}
+        for name, value in {**caught, **cluster.PRIVATE}.items():
+            patch.setenv(name, value)
+        import ray
+        from ray.cluster_utils import Cluster
+
+        both = Cluster(enable_token_auth=False)
+        with cluster.private_head() as environment:
+            both.add_node(include_dashboard=False)
+        both.add_node()
+        ray.init(both.address, runtime_env=environment, log_to_driver=False)
+        try:
+            assert {node["NodeManagerAddress"] for node in ray.nodes()} == {"127.0.0.1"}
+            yield both
+        finally:
+            ray.shutdown()
+            both.shutdown()
+        proxy.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            proxy.accept()
+
+
+def test_trials_never_see_the_test_split_and_the_best_is_kept(nodes, command, tmp_path):
+    root, out = files.phantoms(tmp_path / "data", 12), tmp_path / "out"
+    held = {example.facts.digest for example in load_dataset(root).test}
+    tiny = "--model unet --option filters=4 --size 32 --epochs 2 --trials 2 --json".split()
+    search = "--search learning_rate=1e-4:1e-2:log --search batch_size=2,4".split()
+    done = command("tune", root, "--out", out, "--ray", nodes.address, *tiny, *search)
+    best, other = json.loads(done.stdout)["trials"]
+    assert (best["status"], best["epochs"]) == ("finished", 2)
+    assert other["status"] == "stopped" or other["score"] <= best["score"]
+    assert os.path.exists(other["folder"]) == (other["status"] == "finished")
+    info = Segmenter.load(best["folder"]).info
+    assert held and not held & {digest for split in info.cases.values() for digest in split}
+    assert best["settings"].items() <= info.training["recipe"].items()
+    assert 1e-4 <= best["settings"]["learning_rate"] <= 1e-2
+    assert len((out / "trials.csv").read_text().splitlines()) == 3
+
+
+@pytest.mark.parametrize(
+    ("space", "cause"),
+    [
+        ({"speed": [1, 2]}, "cannot be searched"),
+        ({"batch_size": [4]}, "two or more"),
+        ({"size": [32, 64]}, "both set and searched"),
+    ],
+)
+def test_a_wrong_space_is_refused_before_anything_starts(space, cause, tmp_path):
+    with pytest.raises(UsageError, match=cause):
+        tune(tmp_path / "data", tmp_path / "out", space, size=32)
+    with pytest.raises(UsageError, match="above 0"):
+        Range(0, 1, log=True)
+
+
+def test_a_worker_that_cannot_see_the_outputs_says_so(nodes, tmp_path):
+    with cluster.connect(nodes.address, tmp_path) as joined:
+        assert list(joined.map(abs, [-1, -2])) == [1, 2]
+        blind = cluster.Cluster(tmp_path / "unseen", tmp_path, joined.resources, 1)
+        with pytest.raises(InputError, match=r"^\S+: a worker cannot see it"):
+            list(blind.map(abs, [-1]))
+
+
+def test_no_case_is_lost_when_a_node_is_killed_midway(nodes, segmenter, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scans = files.phantoms(tmp_path, 120, size=(120, 150)).joinpath("images").relative_to(tmp_path)
+    (scans / "broken.png").write_bytes(b"")
+    job = BatchJob([scans], scans.with_name("out"), segmenter.info)
+    outcomes = []
+    for outcome in job.record(cluster.predict_on_cluster(job, files.PRESET, nodes.address)):
+        if not outcomes:
+            nodes.remove_node(next(iter(nodes.worker_nodes)), allow_graceful=False)
+            assert len(list(tmp_path.glob("out/*.png"))) < 120
+        outcomes.append(outcome)
+    assert [outcome.name for outcome in outcomes] == [source.name for source in job.sources]
+    assert [outcome.name for outcome in outcomes if outcome.error] == ["broken.png"]
+    regions = 0
+    for number in range(120):
+        expected = segmenter.predict(scans / f"{number}.png")
+        assert np.array_equal(np.array(Image.open(f"out/{number}.png")) > 0, expected.mask)
+        regions += len(expected.regions)
+    with open("out/regions.csv") as table:
+        assert len(list(csv.DictReader(table))) == regions

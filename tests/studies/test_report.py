@@ -1,0 +1,110 @@
+import os
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+from tests import files
+from tfmedseg.errors import InputError, UsageError
+from tfmedseg.report.gallery import uncertainty
+
+NAME, CLASS = "<script>.png", "<img src=x onerror=document.write(1)>$\\frac$"
+LOG = "epoch,loss,val_loss,val_dice\n1,0.9,0.8,0.4\n2,0.5,0.6,0.7\n"
+# Runs in a page around the report, since the report itself allows no script.
+PROBE = """<iframe src="report.html" onload="const page = this.contentDocument;
+document.body.textContent = [page.scripts.length, page.images.length,
+  [...page.images].filter(image => image.naturalWidth > 0).length,
+  page.body.innerText.includes('<script>.png')].join(' ')"></iframe>"""
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.sources, self.text = set(), [], []
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text.append(data)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    root = files.phantoms(tmp_path_factory.mktemp("phantoms"), 9, size=(120, 150))
+    for folder in ("images", "masks"):
+        (root / folder / "0.png").rename(root / folder / NAME)
+    files.save(root / "masks" / NAME, files.box(1, (120, 150)))
+    files.save(root / "masks/1.png", files.box(0, (120, 150)))
+    return root
+
+
+@pytest.fixture(scope="module")
+def run(copy_preset, tmp_path_factory):
+    folder = copy_preset(tmp_path_factory.mktemp("runs") / "<b>run", 0)
+    (folder / "log.csv").write_text(LOG)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def report(data, run, command, tmp_path_factory):
+    path = tmp_path_factory.mktemp("report") / "report.html"
+    command("evaluate", data, "--model", run, "--class-names", f"rest,{CLASS}", "--report", path)
+    return path
+
+
+def test_the_page_is_whole_and_names_stay_text(report):
+    page = Page(report)
+    assert not page.tags & {"script", "b", "link"}
+    assert all(source.startswith("data:image/") for source in page.sources)
+    assert len(page.sources) == 2 + 4 * 7  # Two charts; six ranked cases and a false alarm.
+    assert page.text[page.text.index("Worst cases") + 1] == f"images/{NAME}: Dice 0.000"
+    assert page.text[page.text.index("Largest false alarms") + 1] == "images/1.png: no lesion"
+    assert CLASS in page.text
+
+
+def test_a_browser_shows_every_picture_and_finds_no_script(report, tmp_path):
+    browser = shutil.which("chromium") or shutil.which("google-chrome")
+    if not browser:
+        pytest.skip("Chromium is not installed")
+    probe = report.with_name("probe.html")
+    probe.write_text(PROBE)
+    flags = """--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom
+    --disable-background-networking --disable-component-update --allow-file-access-from-files"""
+    flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    offline = "--host-resolver-rules=MAP * ~NOTFOUND"
+    call = [browser, *flags.split(), offline, f"--user-data-dir={tmp_path}", probe.as_uri()]
+    shown = subprocess.run(call, capture_output=True, text=True, timeout=90).stdout
+    assert "<body>0 30 30 true" in shown
+
+
+def test_a_folder_of_masks_has_no_uncertainty(data, command, tmp_path):
+    command("evaluate", data, "--predictions", data / "masks", "--report", tmp_path / "a.html")
+    text = " ".join(Page(tmp_path / "a.html").text)
+    assert "Dice 1.000" in text and "Uncertainty" not in text
+
+
+def test_a_comparison_shows_cases_only_with_data(data, run, copy_preset, command, tmp_path):
+    other, path = copy_preset(tmp_path / "other", 0, 0.9, edges=False), tmp_path / "a.html"
+    command("compare", run, other, "--data", data, "--report", path)
+    assert len(Page(path).sources) == 2 + 6 * 6
+    command("compare", run, other, "--report", path)
+    page = Page(path)
+    assert len(page.sources) == 2 and "<b>run" in page.text and "b" not in page.tags
+
+
+def test_other_files_survive(data, command, tmp_path):
+    (tmp_path / "mine.html").write_text("<p>Mine</p>")
+    for name, error in (("mine.html", InputError), ("0.png", UsageError)):
+        with pytest.raises(error):
+            command("evaluate", data, "--model", files.PRESET, "--report", tmp_path / name)
+    assert (tmp_path / "mine.html").read_text() == "<p>Mine</p>"
+
+
+def test_uncertainty_runs_from_sure_to_even():
+    assert uncertainty(np.array([[0.0], [0.5], [1.0]])) == pytest.approx([0, 1, 0], abs=1e-6)
+    assert uncertainty(np.array([[1 / 3] * 3, [0, 1, 0]])) == pytest.approx([1, 0], abs=1e-6)

@@ -1,0 +1,168 @@
+"""`cross_validate`: one ordinary run for each fold, and every case's out-of-fold score."""
+
+import functools
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfmedseg.data import Dataset, load_dataset
+from tfmedseg.data.loading import Location
+from tfmedseg.errors import InputError, UsageError
+from tfmedseg.evaluation import Evaluation, evaluate
+from tfmedseg.evaluation.summary import summarise_class
+from tfmedseg.inference.ensemble import fold_folder
+from tfmedseg.io.atomic import write_bytes
+from tfmedseg.io.tables import encode_rows, read_json, write_table
+from tfmedseg.model_folder import FOLDS_FILE, RUN_FILE
+from tfmedseg.studies.cluster import connect, require_ray
+from tfmedseg.studies.folds import draw_folds, shared_geometry, without_test_cases
+from tfmedseg.studies.scores import Scores, joined, scores_of, store_scores
+from tfmedseg.training import Recipe, train
+from tfmedseg.training.run_folder import require_usable
+
+ASSIGNMENT_FILE = "folds.csv"
+CASES_FILE = "out-of-fold.csv"
+_DEFAULTS = {"folds": 5, "include_test": False}
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """`mean` and `deviation` are of the folds' Dice, or of a detector's mAP50.
+
+    Attributes:
+        folds: Each fold's evaluation on the cases that it never saw.
+        out_of_fold: All of them as one; None for a detector.
+    """
+
+    folds: Sequence[Any]
+    out_of_fold: Evaluation | None
+    mean: float
+    deviation: float
+    notes: Sequence[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        whole = self.out_of_fold and self.out_of_fold.to_dict()
+        return {**vars(self), "folds": [own.summary() for own in self.folds], "out_of_fold": whole}
+
+
+def cross_validate(
+    data: Dataset | Location | Callable[[], Dataset],
+    out: Location,
+    *,
+    folds: int | None = None,
+    include_test: bool = False,
+    resume: bool = False,
+    ray: str | None = None,
+    progress: bool = True,
+    own_process: bool = False,
+    **settings: Any,
+) -> CrossValidation:
+    """Trains a model for each fold into the new folder `out`, which then loads as their ensemble.
+
+    >>> cross_validate("BUSI/", "runs/cv", minutes=5).out_of_fold.dice
+
+    Args:
+        folds: 5 by default. They depend on the data alone, so that any two runs can be compared.
+        include_test: Also folds a test split that the data itself names.
+        resume: Continues `out` with the settings that it began with.
+        ray: A cluster's address, to train the folds side by side.
+        settings: As for `train`; `minutes` is for each fold.
+    """
+    folder = Path(out)
+    asked = {**settings, "folds": folds, "include_test": include_test or None}
+    plan = _continued(folder, {n: v for n, v in asked.items() if v not in (None, {})}, resume)
+    if ray:
+        require_ray()
+    data = data if isinstance(data, Dataset) else data() if callable(data) else load_dataset(data)
+    used = data if plan["include_test"] else without_test_cases(data, also_drawn=False)
+    parts = list(enumerate(draw_folds(used, plan["folds"]), 1))
+    settings = {name: value for name, value in plan.items() if name not in _DEFAULTS}
+    if isinstance(settings.get("recipe"), dict):
+        settings["recipe"] = Recipe.from_dict(settings["recipe"])
+    settings |= shared_geometry(settings, parts[0][1])
+    write_bytes(folder / FOLDS_FILE, json.dumps(plan, indent=2).encode(), durable=True)
+
+    settings |= {"progress": progress and not ray, "own_process": own_process or bool(ray)}
+    work = functools.partial(_run_fold, folder, settings)
+    if ray:
+        with connect(ray, folder) as cluster:
+            done = list(cluster.map(work, parts))
+    else:
+        done = list(map(work, parts))
+    if None in done:
+        raise InputError(
+            f"{fold_folder(folder, done.index(None) + 1)}: its worker died again and again, "
+            "perhaps for memory. Add --resume to go on."
+        )
+    with write_table(folder / ASSIGNMENT_FILE, ["image", "patient", "fold"]) as file:
+        file.write(encode_rows([e.name, e.group, n] for n, part in parts for e in part.test))
+    held = len(data) - len(used)
+    notes = [f"The data's own test split, {held} cases, is in no fold."] if held else []
+    return _gathered(folder, used, *zip(*done, strict=True), notes)
+
+
+def _continued(folder: Path, asked: dict[str, Any], resume: bool) -> dict[str, Any]:
+    """Folds that have not begun must follow the settings of those that have."""
+    asked, path = json.loads(json.dumps(asked, default=_as_json)), folder / FOLDS_FILE
+    if asked.get("folds", 2) < 2:
+        raise UsageError(f"Give two or more folds, not {asked['folds']}.")
+    if not path.is_file():
+        require_usable(folder, resume=False)
+    if not any(folder.glob(f"fold-*/{RUN_FILE}")):
+        return {**_DEFAULTS, **asked}
+    if not resume:
+        raise UsageError(f"{folder}: other folds are there. Add --resume, or choose a new folder.")
+    stored = read_json(path)
+    if not (isinstance(stored, dict) and isinstance(stored.get("folds"), int)):
+        raise InputError(f"{path}: it is damaged. Restore it from a copy.")
+    for name, value in asked.items():
+        if value != stored.get(name):
+            raise UsageError(
+                f"{folder}: these folds began with another {name} than {value}. Leave that out, "
+                "or choose a new folder."
+            )
+    return {**_DEFAULTS, **stored}
+
+
+def _as_json(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else vars(value)
+
+
+def _run_fold(
+    folder: Path, settings: dict[str, Any], part: tuple[int, Dataset]
+) -> tuple[Any, Scores]:
+    number, data = part
+    segmenter = train(data, fold_folder(folder, number), resume=True, **settings)
+    result = evaluate(data, segmenter, split="test")
+    return result, scores_of(result, data, segmenter, "out-of-fold")
+
+
+def _gathered(
+    folder: Path, data: Dataset, results: Sequence[Any], scores: Sequence[Scores], notes: list[str]
+) -> CrossValidation:
+    notes += dict.fromkeys(note for result in results for note in result.notes)
+    # A fold without a lesion has no Dice.
+    headlines = [own.headline for own in results if not np.isnan(own.headline)]
+    mean, deviation = float(np.mean(headlines)), float(np.std(headlines, ddof=1))
+    scored, whole = f"every case in the fold that never saw it ({len(results)} folds)", None
+    if isinstance(results[0], Evaluation):
+        if len({result.unit for result in results}) > 1:
+            raise InputError(
+                f"{data.roots[0]}: only some cases have a pixel size, so the folds' distances "
+                "differ in unit. Give --pixel-size with --resume."
+            )
+        cases = [score for result in results for score in result.scores]
+        classes = {
+            name: summarise_class([score for score in cases if score.class_name == name])
+            for name in results[0].classes
+        }
+        changes = {"cases": len(data), "classes": classes, "scores": cases, "notes": notes}
+        whole = replace(results[0], scored=scored, **changes)
+        whole.save_cases(folder / CASES_FILE)
+    headline = whole.headline if whole else mean
+    store_scores(folder, joined(scores, scored=scored, headline=headline, notes=notes))
+    return CrossValidation(results, whole, mean, deviation, notes)

@@ -1,0 +1,137 @@
+"""A model's scores for each case, kept in its folder so that `compare` needs nothing else."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from tfmedseg.data import Dataset, Example
+from tfmedseg.errors import InputError
+from tfmedseg.evaluation import Evaluation
+from tfmedseg.evaluation.lookup import CaseFinder
+from tfmedseg.inference import Segmenter
+from tfmedseg.io.atomic import write_bytes
+from tfmedseg.io.tables import read_json
+from tfmedseg.model_folder import PRESETS
+from tfmedseg.studies.cost import Cost, measure_cost
+
+SCORES_FOLDER = "scores"
+_FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Row:
+    """One class of one case.
+
+    Attributes:
+        case: The digest of its pixels, which names nobody, and any frame.
+        truth: Pixels of the class in the truth, to tell changed masks.
+        metrics: Empty where the case does not hold the class.
+    """
+
+    case: str
+    class_name: str
+    truth: int
+    patient: int
+    outcome: str
+    metrics: dict[str, float]
+
+    @property
+    def key(self) -> tuple[str, str, int]:
+        return self.case, self.class_name, self.truth
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Of one run on one set of cases.
+
+    Attributes:
+        split: "train", "val", "test", "all" or "out-of-fold".
+        scored: Which cases, in words.
+        headline: Dice, or a detector's mAP50.
+        rows: In an order that depends on the cases alone.
+    """
+
+    split: str
+    scored: str
+    unit: str
+    headline: float
+    notes: list[str]
+    cost: Cost
+    rows: list[Row]
+
+    @property
+    def cases_digest(self) -> str:
+        return hashlib.sha256(json.dumps([row.key for row in self.rows]).encode()).hexdigest()[:8]
+
+
+def scores_of(result: Any, data: Dataset, segmenter: Segmenter, split: str | None) -> Scores:
+    """`result` is what `evaluate` gave for the other three."""
+    pairs = list(_rows(result, CaseFinder(data)))
+    examples = list(dict.fromkeys(example for example, _ in pairs))
+    is_unseen = not any(example.facts.digest in segmenter.info.seen for example in examples)
+    is_training_data = any(e.facts.digest in segmenter.info.seen for e in data.examples)
+    return Scores(
+        split=split or ("test" if is_unseen and is_training_data else "all"),
+        scored=f"{result.scored} of {', '.join(root.resolve().name for root in data.roots)}",
+        unit=getattr(result, "unit", ""),
+        headline=result.headline,
+        notes=list(result.notes),
+        cost=measure_cost(segmenter, examples),
+        rows=sorted((row for _, row in pairs), key=lambda row: row.key),
+    )
+
+
+def joined(parts: Sequence[Scores], **changes: Any) -> Scores:
+    rows = sorted((row for part in parts for row in part.rows), key=lambda row: row.key)
+    return replace(parts[0], rows=rows, **changes)
+
+
+def is_preset(folder: Path) -> bool:
+    return folder.resolve().parent == PRESETS.resolve()
+
+
+def store_scores(folder: Path, scores: Scores) -> list[str]:
+    """Gives a note where the folder cannot be written. Presets are left alone."""
+    if is_preset(folder):
+        return []
+    document = {"format_version": _FORMAT_VERSION, **asdict(scores)}
+    path = folder / SCORES_FOLDER / f"{scores.split}-{scores.cases_digest}.json"
+    try:
+        write_bytes(path, json.dumps(document).encode())
+    except InputError:
+        return [f"{folder}: it cannot be written, so compare will need --data."]
+    return []
+
+
+def stored_scores(folder: Path) -> list[Scores]:
+    return [_read(path) for path in sorted((folder / SCORES_FOLDER).glob("[!.]*-????????.json"))]
+
+
+def _read(path: Path) -> Scores:
+    stored = read_json(path)
+    try:
+        if stored.pop("format_version") <= _FORMAT_VERSION:
+            rows = [Row(**row) for row in stored["rows"]]
+            for row in rows:
+                row.metrics.update({name: float(value) for name, value in row.metrics.items()})
+            return Scores(**{**stored, "cost": Cost(**stored["cost"]), "rows": rows})
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(
+            f"{path}: it is damaged ({error!r}). Delete it, and run evaluate again."
+        ) from error
+    raise InputError(f"{path}: a newer tfmedseg wrote it. Upgrade tfmedseg.")
+
+
+def _rows(result: Any, finder: CaseFinder) -> Iterator[tuple[Example, Row]]:
+    if isinstance(result, Evaluation):
+        for score in result.scores:
+            case, truth = finder[score.case], score.counts.hit + score.counts.missed
+            rest = case.example.group, score.outcome, score.metrics or {}
+            yield case.example, Row(case.key, score.class_name, truth, *rest)
+    else:
+        for name, value in result.per_image.items():
+            case = finder[name]
+            yield case.example, Row(case.key, "", 0, case.example.group, "", {"score": value})
