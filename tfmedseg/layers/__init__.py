@@ -3,12 +3,14 @@
 from tfmedseg.layers.aspp import aspp
 from tfmedseg.layers.attention import CBAM, MCCBAM
 from tfmedseg.layers.channel_attention import DCRA, ECA, SE
+from tfmedseg.layers.detection import BoxDecoder
 from tfmedseg.layers.edges import EdgeAttention, Sobel
 from tfmedseg.layers.gate import PresenceGate
 from tfmedseg.layers.planar import PlanarConv3D, PlanarPooling3D
 from tfmedseg.layers.pyramid import GridPooling, pyramid_pooling
 from tfmedseg.layers.resize import MaxUnpooling, ResizeLike, SubPixel
 from tfmedseg.layers.self_attention import ChannelSelfAttention, SpatialSelfAttention
+from tfmedseg.layers.warp import SpatialTransformer
 
 __all__ = [
     "CBAM",
@@ -16,6 +18,7 @@ __all__ = [
     "ECA",
     "MCCBAM",
     "SE",
+    "BoxDecoder",
     "ChannelSelfAttention",
     "EdgeAttention",
     "GridPooling",
@@ -26,6 +29,7 @@ __all__ = [
     "ResizeLike",
     "Sobel",
     "SpatialSelfAttention",
+    "SpatialTransformer",
     "SubPixel",
     "aspp",
     "pyramid_pooling",

@@ -1,5 +1,6 @@
 """Copies of a network with another precision, input size or set of classes."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import keras
 import numpy as np
 
 from tfmedseg.errors import UsageError
+from tfmedseg.layers import PlanarConv3D
 from tfmedseg.models.encoders.imagenet import refit_channels
 
 LayerEdit = Callable[[dict[str, Any]], None]
@@ -49,7 +51,7 @@ def for_inference(model: keras.Model, input_shape: tuple[int, ...]) -> keras.Mod
             weights[0] = weights[0][row, column][np.newaxis, np.newaxis]
         if weights:
             folded.get_layer(layer.name).set_weights(weights)
-    return probabilities_only(folded)
+    return probabilities_only(_with_folded_norms(folded))
 
 
 def probabilities_only(model: keras.Model) -> keras.Model:
@@ -62,7 +64,7 @@ def copy_matching_weights(source: keras.Model, target: keras.Model, with_head: b
     """For the same architecture, perhaps with other channels, or (without the head) classes."""
     channels = source.inputs[0].shape[-1], target.inputs[0].shape[-1]
     for layer in target.layers:
-        if layer.weights and (with_head or layer.name not in ("logits", "presence")):
+        if layer.weights and (with_head or not layer.name.startswith(("logits", "presence"))):
             try:
                 weights = source.get_layer(layer.name).get_weights()
                 if weights[0].shape != layer.weights[0].shape:
@@ -79,6 +81,37 @@ def _refitted(kernel: np.ndarray, old: int, new: int) -> np.ndarray:
     """`refit_channels` for a kernel of any rank."""
     flat = refit_channels(kernel.reshape(1, -1, *kernel.shape[-2:]), old, new)
     return flat.reshape(*kernel.shape[:-2], *flat.shape[-2:])
+
+
+def _with_folded_norms(model: keras.Model) -> keras.Model:
+    """Moves each `conv_norm`'s normalisation into its 3D kernel, as TFLite does only in 2D."""
+    norms = {
+        layer.name: norm
+        for layer, norm in itertools.product(model.layers, repeat=2)
+        if isinstance(layer, PlanarConv3D) and norm.name == f"{layer.name}_norm"
+        if isinstance(norm, keras.layers.BatchNormalization) and norm.input is layer.output
+    }
+    if not norms:
+        return model
+    emptied = {norm.name for norm in norms.values()}
+
+    def edit(config: dict[str, Any]) -> None:
+        if config["name"] in norms:
+            config.update(use_bias=True)
+        elif config["name"] in emptied:
+            config.update(epsilon=0.0)  # With its initial weights it now changes nothing.
+
+    folded = _edited(model, edit)
+    for layer in model.layers:
+        weights = layer.get_weights()
+        if norm := norms.get(layer.name):
+            gamma, beta, mean, variance = norm.get_weights()
+            scale = gamma / np.sqrt(variance + norm.epsilon)
+            bias = weights[1] if layer.use_bias else 0
+            weights = [weights[0] * scale, (bias - mean) * scale + beta]
+        if weights and layer.name not in emptied:
+            folded.get_layer(layer.name).set_weights(weights)
+    return folded
 
 
 def _edited(model: keras.Model, edit: LayerEdit) -> keras.Model:
@@ -98,8 +131,9 @@ def _edited(model: keras.Model, edit: LayerEdit) -> keras.Model:
 
 
 def _head_layers(model: keras.Model) -> set[str]:
-    names = ("logits", "presence", "ungated", "probabilities", "embedding", "edges")
-    return {model.layers[-1].name, "logits_resized", *names}
+    logits = [layer.name for layer in model.layers if layer.name.startswith("logits")]
+    names = ("presence", "ungated", "probabilities", "embedding", "edges")
+    return {model.layers[-1].name, *logits, *names}
 
 
 def _sees_only_centre(layer: keras.Layer) -> bool:
