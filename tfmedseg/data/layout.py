@@ -1,11 +1,13 @@
-"""From a folder, manifest or COCO file to cases."""
+"""From a folder, manifest or annotation file to cases."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from tfmedseg.data import names
+from tfmedseg.data.box_sources import box_cases, find_boxes, find_image, match_boxes
 from tfmedseg.data.case import Case, Findings
 from tfmedseg.data.manifest import (
     SourceIndex,
@@ -15,9 +17,11 @@ from tfmedseg.data.manifest import (
     with_split_file,
 )
 from tfmedseg.data.pairing import pair_by_name
+from tfmedseg.data.sequences import sources_of
 from tfmedseg.data.settings import SETTINGS_FILE, DataSettings
 from tfmedseg.errors import InputError
-from tfmedseg.io import Source, coco, find_scans
+from tfmedseg.io import Source, coco
+from tfmedseg.io.boxes_csv import read_box_table
 from tfmedseg.io.discover import walk
 from tfmedseg.io.signature import REGIONS_FILE
 from tfmedseg.io.tables import read_json
@@ -30,9 +34,10 @@ def find_cases(path: Path, settings: DataSettings, findings: Findings) -> list[C
     root = path if path.is_dir() else path.parent
     if not path.exists():
         raise InputError(f"{path}: there is no such folder or file. Check the path.")
-    sources = [source for source in find_scans(root) if not settings.ignores(source.name)]
+    sources = sources_of(root, settings)
     sources = _without_outputs(sources, root, settings, findings)
-    manifests = find_manifests(path, settings)
+    is_box_table = path.is_file() and path.suffix.lower() == ".csv" and read_box_table(path)
+    manifests = {} if is_box_table else find_manifests(path, settings)
     if manifests:
         cases = from_manifests(manifests, sources, settings)
         if path.is_dir():
@@ -75,28 +80,27 @@ def _from_folder(
 ) -> list[Case]:
     named = root / settings.masks if settings.masks else None
     if path.is_file() or (named and named.is_file()):
-        return _from_coco([named or path], root, sources, settings, findings, required=True)
+        return _from_annotations([named or path], root, sources, settings, findings, required=True)
     pairs = pair_by_name(sources, settings.masks, findings)
     if not any(pairs.values()):
-        if named:
-            raise InputError(f"{named}: no masks there match an image. Check the masks setting.")
-        documents = [
+        files = [
             Path(folder, name)
-            for folder, files in walk(root)
-            for name in files
-            if name.lower().endswith(".json") and name != SETTINGS_FILE
+            for folder, listed in walk(named if named and named.is_dir() else root)
+            for name in listed
+            if name != SETTINGS_FILE
         ]
-        documents = [
-            file for file in documents if not settings.ignores(str(file.relative_to(root)))
-        ]
-        return _from_coco(documents, root, list(pairs), settings, findings, required=False)
+        files = [file for file in files if not settings.ignores(str(file.relative_to(root)))]
+        cases = _from_annotations(files, root, list(pairs), settings, findings, required=False)
+        if named and not any(case.masks for case in cases):
+            raise InputError(f"{named}: no masks there match an image. Check the masks setting.")
+        return cases
     return [
         Case.found(image, tuple(Path(mask.files[0]) for mask in masks), settings)
         for image, masks in pairs.items()
     ]
 
 
-def _from_coco(
+def _from_annotations(
     files: Sequence[Path],
     root: Path,
     sources: list[Source],
@@ -104,20 +108,42 @@ def _from_coco(
     findings: Findings,
     required: bool,
 ) -> list[Case]:
+    """Outlines in COCO's format if there are some; else boxes, in any."""
+    documents = {file: read_json(file) for file in files if file.suffix.lower() == ".json"}
+    documents = {file: document for file, document in documents.items() if coco.is_coco(document)}
+    if any(map(coco.has_outlines, documents.values())):
+        return _from_coco(documents, root, sources, settings, findings)
+    if documents:
+        listed = [boxes for item in documents.items() for boxes in coco.read_boxes(*item)]
+        found, absent = match_boxes(listed, root, SourceIndex(sources))
+        findings.problems += [
+            f"{boxes.path}: no one image is called {boxes.image}. Add it."
+            for boxes in absent
+            if not settings.ignores(boxes.image)
+        ]
+    else:
+        found, sources = find_boxes(files, root, sources, findings)
+    if required and not (found or documents or findings.problems):
+        raise InputError(
+            f"{files[0]}: this is no COCO file or table of boxes. Give a data folder or manifest."
+        )
+    return box_cases(found, sources, settings, findings)
+
+
+def _from_coco(
+    documents: Mapping[Path, Any],
+    root: Path,
+    sources: list[Source],
+    settings: DataSettings,
+    findings: Findings,
+) -> list[Case]:
     index, categories = SourceIndex(sources), {"background": None}
     drawn: dict[Source, list[coco.Outlines]] = defaultdict(list)
-    for file in files:
-        document = read_json(file)
-        if not coco.is_coco(document):
-            if required:
-                raise InputError(f"{file}: this is no COCO file. Give a data folder or manifest.")
-            continue
+    for file, document in documents.items():
         outlines, used = coco.read_outlines(document, file)
         categories |= dict.fromkeys(used)
         for item in outlines:
-            beside = (file.parent.relative_to(root) / item.image).as_posix()
-            source = index.find(beside) or index.find(item.image)
-            source = source or index.find(names.base_of(item.image.replace("\\", "/")))
+            source = find_image(item.image, file, root, index)
             if source and drawn[source]:
                 raise InputError(
                     f"{file}: {source.name} is also outlined in {drawn[source][0].path}. Choose "
@@ -130,7 +156,7 @@ def _from_coco(
     if len(categories) > 1:
         class_names = settings.class_names or tuple(categories)
         if unknown := set(list(categories)[1:]) - set(class_names):
-            raise InputError(f"{files[0]}: class_names lacks {names.listing(sorted(unknown))}.")
+            raise InputError(f"{file}: class_names lacks {names.listing(sorted(unknown))}.")
         settings = replace(settings, class_names=class_names)
     cases = [Case.found(source, tuple(drawn[source]), settings) for source in sources]
     if len({item.path for own in drawn.values() for item in own}) < 2:

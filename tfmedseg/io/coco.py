@@ -1,6 +1,7 @@
-"""COCO annotations as masks."""
+"""COCO annotations as masks or boxes."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfmedseg.errors import InputError
+from tfmedseg.io.boxes import Boxes, Mark
 from tfmedseg.io.masks import StoredMask
 from tfmedseg.io.read import decoding
 from tfmedseg.io.scan import check_size
@@ -48,8 +50,31 @@ def is_coco(document: Any) -> bool:
     return isinstance(document, dict) and {"images", "annotations"} <= document.keys()
 
 
+def has_outlines(document: Any) -> bool:
+    """Else it is a file of boxes alone."""
+    listed = document["annotations"] if isinstance(document["annotations"], list) else []
+    return any(isinstance(item, dict) and item.get("segmentation") for item in listed)
+
+
 def read_outlines(document: Any, path: Path) -> tuple[list[Outlines], list[str]]:
     """Every listed image's outlines, and the names of the categories in use, by id."""
+    return _read(document, path, lambda annotation: _shape(annotation, path))
+
+
+def read_boxes(path: Path, document: Any) -> list[Boxes]:
+    def corners(annotation: dict[str, Any]) -> tuple[float, ...]:
+        x, y, width, height = map(float, annotation["bbox"])
+        return x, y, x + width, y + height
+
+    return [
+        Boxes(path, item.image, [Mark(box, name) for name, box in item.shapes], item.shape)
+        for item in _read(document, path, corners)[0]
+    ]
+
+
+def _read(
+    document: Any, path: Path, shape_of: Callable[[dict[str, Any]], Any]
+) -> tuple[list[Outlines], list[str]]:
     try:
         categories = {
             str(item["id"]): item["name"].strip() or f"category {item['id']}"
@@ -58,7 +83,7 @@ def read_outlines(document: Any, path: Path) -> tuple[list[Outlines], list[str]]
         shapes = defaultdict(list)
         for annotation in document["annotations"]:
             category = categories[str(annotation["category_id"])]
-            shapes[str(annotation["image_id"])].append((category, _shape(annotation, path)))
+            shapes[str(annotation["image_id"])].append((category, shape_of(annotation)))
         used = {category for listed in shapes.values() for category, _ in listed}
         outlines = [
             Outlines(
@@ -91,7 +116,7 @@ def _shape(annotation: dict[str, Any], path: Path) -> Any:
             shape = None
     if not shape:
         raise InputError(
-            f"{path}: annotation {annotation.get('id')} has no usable outline (a box is not "
-            "enough). Export polygons in pixels, or masks."
+            f"{path}: annotation {annotation.get('id')} has no usable outline, while others "
+            "have one. Export polygons in pixels or masks for all, or boxes alone."
         )
     return shape
