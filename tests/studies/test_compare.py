@@ -113,7 +113,7 @@ def test_runs_scored_on_other_cases_are_refused(
 
 def test_views_store_no_scores(data, copy_preset, command, tmp_path):
     run = copy_preset(tmp_path / "run", 0)
-    done = command("evaluate", data, "--model", run, "--tta", 3, "--combine", "vote", "--json")
+    done = command("evaluate", data, "--model", run, "--ensemble", 3, "--combine", "vote", "--json")
     voted = tfmedseg.evaluate(data, tfmedseg.Segmenter.load(run, tta=3, combine="vote"))
     assert json.loads(done.stdout)["classes"] == voted.classes
     assert not (run / "scores").exists()

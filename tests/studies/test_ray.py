@@ -5,6 +5,7 @@ import json
 import os
 import socket
 from importlib.util import find_spec
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,32 +16,31 @@ from tfmedseg import Segmenter, load_dataset
 from tfmedseg.errors import InputError, UsageError
 from tfmedseg.inference.batch import BatchJob
 from tfmedseg.studies import Range, cluster, tune
+from tfmedseg.studies.ray_session import session
 
 pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="the ray extra is not installed")
 
 
 @pytest.fixture(scope="module")
 def nodes():
+    """The head that `--ray local` starts, and a second node."""
     with pytest.MonkeyPatch.context() as patch, socket.create_server(("127.0.0.1", 0)) as proxy:
         # Should a later Ray try the web after all, it gets no further than this socket.
-        address = f"http://127.0.0.1:{proxy.getsockname()[1]}"
-        caught = {"http_proxy": address, "https_proxy": address, "no_proxy": "127.0.0.1,localhost"}
-        for name, value in {**caught, **cluster.PRIVATE}.items():
-            patch.setenv(name, value)
-        import ray
-        from ray.cluster_utils import Cluster
+        for scheme in ("http", "https"):
+            patch.setenv(f"{scheme}_proxy", f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        patch.setenv("no_proxy", "127.0.0.1,localhost")
+        with session("local") as ray:
+            from ray.cluster_utils import Cluster
 
-        both = Cluster(enable_token_auth=False)
-        with cluster.private_head() as environment:
-            both.add_node(include_dashboard=False)
-        both.add_node()
-        ray.init(both.address, runtime_env=environment, log_to_driver=False)
-        try:
-            assert {node["NodeManagerAddress"] for node in ray.nodes()} == {"127.0.0.1"}
-            yield both
-        finally:
-            ray.shutdown()
-            both.shutdown()
+            # A head of `Cluster`'s own would tell Ray's makers that usage reports are off.
+            both = Cluster()
+            both.head_node = ray._private.worker._global_node
+            second = both.add_node(wait=False, num_cpus=int(ray.cluster_resources()["CPU"]))
+            try:
+                assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"] * 2
+                yield SimpleNamespace(address=both.address, second=second)
+            finally:
+                second.kill_all_processes(check_alive=False)
         proxy.setblocking(False)
         with pytest.raises(BlockingIOError):
             proxy.accept()
@@ -94,7 +94,7 @@ def test_no_case_is_lost_when_a_node_is_killed_midway(nodes, segmenter, tmp_path
     outcomes = []
     for outcome in job.record(cluster.predict_on_cluster(job, files.PRESET, nodes.address)):
         if not outcomes:
-            nodes.remove_node(next(iter(nodes.worker_nodes)), allow_graceful=False)
+            nodes.second.kill_all_processes(allow_graceful=False)
             assert len(list(tmp_path.glob("out/*.png"))) < 120
         outcomes.append(outcome)
     assert [outcome.name for outcome in outcomes] == [source.name for source in job.sources]

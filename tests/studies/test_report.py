@@ -1,6 +1,8 @@
+import json
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -8,6 +10,8 @@ import pytest
 
 from tests import files
 from tfmedseg.errors import InputError, UsageError
+from tfmedseg.inference.finding import Found
+from tfmedseg.model_folder import read_info, write_info
 from tfmedseg.report.gallery import uncertainty
 
 NAME, CLASS = "<script>.png", "<img src=x onerror=document.write(1)>$\\frac$"
@@ -108,3 +112,31 @@ def test_other_files_survive(data, command, tmp_path):
 def test_uncertainty_runs_from_sure_to_even():
     assert uncertainty(np.array([[0.0], [0.5], [1.0]])) == pytest.approx([0, 1, 0], abs=1e-6)
     assert uncertainty(np.array([[1 / 3] * 3, [0, 1, 0]])) == pytest.approx([1, 0], abs=1e-6)
+
+
+def test_a_volume_shows_its_fullest_slice(command, tmp_path):
+    for number in range(3):
+        labels = np.zeros((20, 24, 10), np.uint8)
+        labels[4:8, 4:8, 2:8], labels[2:12, 2:12, 6] = 1, 1
+        noise = np.random.default_rng(number).integers(0, 900, labels.shape, np.int16)
+        for folder, values in (("images", noise), ("masks", labels)):
+            files.nifti(tmp_path / f"data/{folder}/{number}.nii.gz", values, np.diag([1, 1, 3, 1]))
+    masks, path = tmp_path / "data/masks", tmp_path / "a.html"
+    command("evaluate", masks.parent, "--predictions", masks, "--report", path)
+    assert Page(path).text.count("Image, axial slice 7") == 3
+
+
+def test_detectors_are_reported_and_compared_by_f1(data, run, command, tmp_path, monkeypatch):
+    """Every image gets one box, at the first one's lesion."""
+    found = Found(np.array([[10.0, 8, 26, 20]]), np.array([0.8]), np.array([1]))
+    monkeypatch.setattr("tfmedseg.inference.detecting.find", lambda *_: found)
+    runs, path = [shutil.copytree(run, tmp_path / name) for name in "ab"], tmp_path / "a.html"
+    for folder, threshold in zip(runs, (0.5, 0.9), strict=True):
+        shutil.rmtree(folder / "scores", ignore_errors=True)
+        write_info(folder, replace(read_info(folder), task="detection", threshold=threshold))
+    command("evaluate", data, "--model", runs[0], "--report", path)
+    text = Page(path).text
+    assert "mAP50" in text and text[text.index("Best cases") + 1] == f"images/{NAME}: F1 1.000"
+    printed = command("compare", *runs, "--data", data, "--json", "--report", path).stdout
+    assert [own["mean"] for own in json.loads(printed)["variants"]] == [1 / 8, 0]
+    assert "mAP50" in Page(path).text

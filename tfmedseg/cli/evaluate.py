@@ -20,13 +20,11 @@ def evaluate(
         str | None, Option(help="As --mask-values, for the predictions.", metavar="MAP")
     ] = None,
     split: Annotated[str | None, Option(help="train, val, test or all.")] = None,
-    tta: Annotated[int, Option(help="Views of each scan: 1, or ECE-Net's 3 or 5.")] = 1,
-    combine: Annotated[str, Option(help="The views, by mean or vote.")] = "mean",
     cases: Annotated[Path | None, Option(help="Write each case's scores to this CSV.")] = None,
     report: options.Report = None,
-    runtime: options.RuntimeName = "auto",
     as_json: options.Json = False,
     *,
+    running: options.ModelOptions,
     reading: options.DataOptions,
 ) -> None:
     """Score a model or a folder of masks against the truth."""
@@ -38,12 +36,12 @@ def evaluate(
 
     if (model is None) == (predictions is None):
         raise UsageError("Give either --model or --predictions.")
-    if (predictions and tta != 1) or (tta == 1 and combine != "mean"):
-        raise UsageError("--tta needs --model, and --combine needs --tta 3 or 5.")
+    if predictions and running.has_views:
+        raise UsageError("--tta and --ensemble need --model.")
     require_split_name(split)
     if report:
         require_replaceable(report)
-    segmenter = None if model is None else Segmenter.load(model, runtime, tta=tta, combine=combine)
+    segmenter = None if model is None else Segmenter.load(model, **running.settings())
     values = (
         options.parse_pairs(prediction_values.split(","), "--prediction-values")
         if prediction_values
@@ -65,7 +63,7 @@ def evaluate(
     if cases:
         result.save_cases(cases)
     # `compare` takes stored scores for the model's own, so an ensemble of views stores none.
-    if segmenter and segmenter.folder and tta == 1 and not is_preset(segmenter.folder):
+    if segmenter and segmenter.folder and not (running.has_views or is_preset(segmenter.folder)):
         print_notes(store_scores(segmenter.folder, scores_of(result, dataset, segmenter, split)))
     if report:
         from tfmedseg.report.pages import write_report

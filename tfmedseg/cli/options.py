@@ -52,6 +52,24 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     return flat
 
 
+@dataclass(frozen=True)
+class ModelOptions:
+    tta: Annotated[bool, Option("--tta", help="Average over mirrored and turned views.")] = False
+    ensemble: Annotated[int | None, Option(help="Or over ECE-Net's 3 or 5 views.")] = None
+    combine: Annotated[str, Option(help="The views, by mean or vote.")] = "mean"
+    runtime: RuntimeName = "auto"
+
+    @property
+    def has_views(self) -> bool:
+        return self.tta or self.ensemble not in (None, 1)
+
+    def settings(self) -> dict[str, Any]:
+        """The arguments of `Segmenter.load`."""
+        if (self.tta and self.ensemble) or (self.combine == "vote" and not self.has_views):
+            raise UsageError("Give either --tta or --ensemble; --combine needs one of them.")
+        return {"runtime": self.runtime, "tta": self.ensemble or self.tta, "combine": self.combine}
+
+
 def _data(text: str, metavar: str) -> Any:
     return Option(help=text, metavar=metavar, rich_help_panel="Data (or in dataset.json)")
 
@@ -63,13 +81,15 @@ class DataOptions:
     mask_values: Annotated[str | None, _data("Mask value to class: 128=1,#ff0000=2", "MAP")] = None
     pixel_size: Annotated[str | None, _data("In mm: one number, or one an axis.", "MM[,MM]")] = None
     patient_pattern: Annotated[str | None, _data("Its group is a path's patient.", "REGEX")] = None
+    sequences: Annotated[str | None, _data("A volume's channels, in order.", "A,B,...")] = None
     ignore: Annotated[list[str] | None, _data("Paths to leave out; repeatable.", "GLOB")] = None
 
     def settings(self) -> dict[str, Any]:
-        names, values = self.class_names, self.mask_values
+        values = self.mask_values
         return {
             **vars(self),
-            "class_names": names and [name.strip() for name in names.split(",")],
+            "class_names": _parse_names(self.class_names),
+            "sequences": _parse_names(self.sequences),
             "mask_values": values and parse_pairs(values.split(","), "--mask-values"),
             "pixel_size": parse_numbers(self.pixel_size, "--pixel-size"),
             "ignore": self.ignore or None,
@@ -112,7 +132,7 @@ class TrainingOptions:
     batch_size: Annotated[int | None, _training("Images a step.")] = None
     learning_rate: Annotated[float | None, _training("At its peak.")] = None
     schedule: Annotated[
-        str | None, _training("decay, plateau (ReduceLROnPlateau) or constant.")
+        str | None, _training("decay, plateau (ReduceLROnPlateau), halving or constant.")
     ] = None
     seed: Annotated[int | None, _training("For weights and augmentation, not the split.")] = None
 
@@ -130,6 +150,10 @@ class TrainingOptions:
             if name in given:
                 raise UsageError(f"{name} is given twice: by --set and by its own option.")
         return {**given, **changes, "options": options}
+
+
+def _parse_names(text: str | None) -> list[str] | None:
+    return [name.strip() for name in text.split(",")] if text else None
 
 
 def parse_numbers(text: str | None, option: str) -> list[float] | None:

@@ -1,6 +1,7 @@
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
@@ -29,7 +30,20 @@ def train(
         raise Exit(130) from None
     info = segmenter.info
     say(f"Wrote {out}: epoch {info.training['best_epoch']}, running in {info.precision}.")
-    for name, scores in info.scores["val"]["classes"].items():
-        if scores["metrics"]:
-            say(f"Validation Dice for {name}: {scores['metrics']['dice']['mean']:.3f}")
-    say("Next: " + shlex.join(["tfmedseg", "evaluate", str(data[0]), "--model", str(out)]))
+    for line in _validation_lines(info.task, info.scores["val"]):
+        say(line)
+    step = ["register", "MOVING", "FIXED"] if info.task == "registration" else ["evaluate", data[0]]
+    say("Next: " + shlex.join(map(str, ["tfmedseg", *step, "--model", out])))
+
+
+def _validation_lines(task: str, scores: dict[str, Any]) -> Iterator[str]:
+    if task == "registration":
+        after, before = scores["dice"]["mean"], scores["unregistered"]["mean"]
+        yield f"Validation Dice: {after:.3f}, against {before:.3f} unregistered"
+    elif task == "detection":
+        if scores["lesions"]:
+            yield f"Validation mAP50: {scores['map50']['mean']:.3f}"
+    else:
+        for name, own in scores["classes"].items():
+            if own["metrics"]:
+                yield f"Validation Dice for {name}: {own['metrics']['dice']['mean']:.3f}"

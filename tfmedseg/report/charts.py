@@ -19,7 +19,12 @@ from tfmedseg.report.tables import one_line
 
 # Names are no formulas, and the browser's fonts know more scripts than Matplotlib's.
 _PLAIN_TEXT = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none"}
-_CURVES = {"loss": "Training loss", "val_loss": "Validation loss", "val_dice": "Validation Dice"}
+_CURVES = {
+    "loss": "Training loss",
+    "val_loss": "Validation loss",
+    "val_dice": "Validation Dice",
+    "val_ap50": "Validation AP50",
+}
 _LONGEST_LABEL = 40
 
 
@@ -71,6 +76,16 @@ def training_curves(runs: Mapping[str, Sequence[Path]]) -> Element | None:
     lines = [Line2D([], [], color=f"C{index}") for index in range(len(runs))]
     figure.legend(lines, list(map(_label, runs)), loc="outside lower center", ncols=4)
     return _as_image(figure, "Training curves")
+
+
+def froc(curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Element:
+    figure = Figure((5.5, 3.5), layout="constrained")
+    axes = figure.subplots()
+    for name, (false_alarms, found) in curves.items():
+        axes.step(false_alarms, found, where="post", label=name)
+    axes.set(xlabel="False alarms an image", ylabel="Lesions found", xlim=(0, 4), ylim=(0, 1.02))
+    axes.legend(loc="lower right")
+    return _as_image(figure, "FROC curves")
 
 
 def _read_log(path: Path) -> dict[str, list[float]]:

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from tfmedseg.data import Example
+from tfmedseg.data.box_truth import have_outlines, true_boxes
 from tfmedseg.evaluation.lookup import ScoredCase
 from tfmedseg.grid import Grid
 from tfmedseg.inference.segmentation import draw_classes
@@ -18,13 +19,15 @@ from tfmedseg.resize import resize
 
 _SIDE = 448
 _EACH = 3
+_BOX_COLOUR = (0, 220, 255)
 
 
 class Answer(NamedTuple):
-    """A mask in the data's classes, and the probabilities behind it where they are known."""
+    """A mask in the data's classes, and the probabilities or the boxes behind it."""
 
     mask: np.ndarray
     probabilities: np.ndarray | None = None
+    boxes: np.ndarray | None = None
 
 
 Predictor = Callable[[Example, Scan], Answer]
@@ -59,20 +62,28 @@ def gallery(
 def _figures(case: ScoredCase, predictors: Mapping[str, Predictor]) -> Iterator[Element]:
     scan, truth = case.example.read()
     answers = {name: predict(case.example, scan) for name, predict in predictors.items()}
+    has_boxes = any(answer.boxes is not None for answer in answers.values())
+    if has_boxes and not have_outlines([case.example]):
+        truth = np.zeros_like(truth)
     shown = truth if truth.any() else next(iter(answers.values())).mask
     flat, where = _flattener(scan, shown, case.frame)
     pixels = flat(scan.pixels)
     size = _picture_size(scan, pixels.shape[:2])
     picture = resize(for_display(pixels[..., :1] if scan.kind == "volume" else pixels), size)
 
-    def outlined(labels: np.ndarray) -> np.ndarray:
+    def outlined(labels: np.ndarray, boxes: np.ndarray | None) -> np.ndarray:
         plane = cv2.resize(flat(labels), size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-        return draw_classes(picture.copy(), plane, int(plane.max()) + 1)
+        drawn = draw_classes(picture.copy(), plane, int(plane.max()) + 1)
+        scale = np.divide(size, pixels.shape[:2])[::-1]
+        for box in () if boxes is None else boxes:
+            corners = np.rint(box[:4].reshape(2, 2) * scale).astype(int).tolist()
+            cv2.rectangle(drawn, *corners, _BOX_COLOUR)
+        return drawn
 
     yield _figure(picture, f"Image{where}")
-    yield _figure(outlined(truth), "Truth")
-    for name, (mask, probabilities) in answers.items():
-        yield _figure(outlined(mask), name)
+    yield _figure(outlined(truth, true_boxes(case.example, scan) if has_boxes else None), "Truth")
+    for name, (mask, probabilities, boxes) in answers.items():
+        yield _figure(outlined(mask, boxes), name)
         if probabilities is not None:
             doubt = resize(uncertainty(flat(probabilities))[..., None], size)
             heat = cv2.applyColorMap(np.rint(255 * doubt).astype(np.uint8), cv2.COLORMAP_INFERNO)

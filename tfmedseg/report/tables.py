@@ -12,7 +12,7 @@ _TITLES = {
     "asd": "Average surface distance ({unit})",
     "volume_difference": "Volume difference ({volume_unit})",
     "relative_volume_difference": "Volume difference / truth",
-    "score": "Score for each image",
+    "f1": "F1",
 }
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},

@@ -10,8 +10,7 @@ import numpy as np
 
 from tfmedseg.errors import InputError, UsageError
 from tfmedseg.evaluation import statistics
-from tfmedseg.evaluation.measures import OVERLAP_METRICS
-from tfmedseg.studies.comparison import Comparison, Contrast, Variant
+from tfmedseg.studies.comparison import SHARES, Comparison, Contrast, Variant
 from tfmedseg.studies.scores import Scores
 from tfmedseg.studies.variants import Run, differences
 
@@ -44,7 +43,7 @@ def analyse(
             [[np.mean([r[i].metrics[metric] for i in at]) for at in places.values()] for r in rows]
         )
         estimate = statistics.estimate_mean(values, groups)
-        bounds = (0, 1) if metric in (*OVERLAP_METRICS, "score") else (0, np.inf)
+        bounds = (0, 1) if metric in SHARES else (0, np.inf)
         low, high = np.clip([estimate.low, estimate.high], *bounds).tolist()
         outcomes = [
             r.outcome for run in own for r in run.rows if class_name in (None, r.class_name)
@@ -101,7 +100,7 @@ def _chosen_metric(metric: str | None, scores: Sequence[Scores]) -> str:
     known = list(next(row.metrics for row in scores[0].rows if row.metrics))
     if metric not in (None, *known):
         raise UsageError(f"Unknown metric {metric!r}. Choose from {', '.join(known)}.")
-    if metric not in (None, *OVERLAP_METRICS) and len({own.unit for own in scores}) > 1:
+    if metric not in (None, *SHARES) and len({own.unit for own in scores}) > 1:
         raise InputError("Some runs were scored in mm and some in px. Score all with --data.")
     return metric or known[0]
 

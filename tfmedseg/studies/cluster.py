@@ -7,21 +7,18 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from tfmedseg.errors import InputError, TfmedsegError, UsageError
+from tfmedseg.errors import InputError, TfmedsegError
 from tfmedseg.inference import Segmenter
 from tfmedseg.inference.batch import BatchJob, Outcome
 from tfmedseg.inference.inputs import PixelSize
 from tfmedseg.io.atomic import TEMPORARY_PREFIX
+from tfmedseg.studies.ray_session import session
 
-LOCAL = "local"
 RETRIES = 3
 _LARGEST_CHUNK = 64
-# Read when Ray is imported: no usage reports, and no address but loopback.
-PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
 @dataclass(frozen=True)
@@ -71,65 +68,10 @@ class Cluster:
 
 @contextmanager
 def connect(address: str, out: Path) -> Iterator[Cluster]:
-    """Joins a cluster, or starts a `LOCAL` one. A caller's own connection to Ray is kept."""
-    require_ray()
-    if address == LOCAL:
-        os.environ.update(PRIVATE)
-    import ray
-
-    is_ours = not ray.is_initialized()
-    try:
-        if is_ours:
-            _initialise(address)
+    with session(address) as ray:
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=out, prefix=TEMPORARY_PREFIX) as marker:
             yield Cluster(Path(marker.name).resolve(), Path.cwd(), *_shares(ray.nodes()))
-    finally:
-        if is_ours:
-            ray.shutdown()
-
-
-def require_ray() -> None:
-    if not find_spec("ray"):
-        raise UsageError("This needs Ray. Install it with: pip install 'tfmedseg[ray]'")
-
-
-@contextmanager
-def private_head() -> Iterator[dict[str, Any]]:
-    """While a head node starts; gives the `runtime_env` that returns workers to the real home.
-
-    Even with usage reports off, a head asks three clouds' metadata services where it runs,
-    unless it finds a cluster's configuration in its home folder.
-    """
-    home = os.path.expanduser("~")
-    stand_in = _configured_home()
-    os.environ["HOME"] = stand_in.name
-    try:
-        yield {"env_vars": {"HOME": home}}
-    finally:
-        os.environ["HOME"] = home
-
-
-@functools.cache  # It lasts as long as this process, since the head reads it late.
-def _configured_home() -> "tempfile.TemporaryDirectory[str]":
-    home = tempfile.TemporaryDirectory(prefix="tfmedseg-ray-")
-    Path(home.name, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    return home
-
-
-def _initialise(address: str) -> None:
-    import ray
-
-    quiet = {"log_to_driver": False, "logging_level": "ERROR"}
-    try:
-        if address != LOCAL:
-            ray.init(address, **quiet)
-            return
-        with private_head() as environment:
-            ray.init(LOCAL, include_dashboard=False, runtime_env=environment, **quiet)
-    except (ConnectionError, ValueError, RuntimeError) as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"{address}: Ray cannot be reached ({cause}). Check --ray.") from error
 
 
 def _shares(nodes: Sequence[dict[str, Any]]) -> tuple[dict[str, float], int]:

@@ -33,7 +33,7 @@ def compare(
         runs: Presets, model folders, or the folders of cross-validations.
         data: Scores every run on it. Without it, the scores stored in the runs are read.
         split: As for `evaluate`; among stored scores also "out-of-fold".
-        metric: One of `evaluate`'s; by default Dice, or a detector's score for each image.
+        metric: One of `evaluate`'s; by default Dice, or a detector's F1 for each image.
         class_name: By default a case counts by the mean of the classes that it holds.
         all_pairs: Compares every variant with every other.
     """

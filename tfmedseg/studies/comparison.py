@@ -10,8 +10,12 @@ from typing import Any
 import numpy as np
 
 from tfmedseg.data import Dataset
+from tfmedseg.evaluation.measures import OVERLAP_METRICS
 from tfmedseg.io.tables import encode_rows
 from tfmedseg.report.tables import Table, metric_title
+
+# These lie between 0 and 1, and more is better. For the other metrics less is.
+SHARES = (*OVERLAP_METRICS, "f1")
 
 
 @dataclass(frozen=True)
@@ -147,7 +151,7 @@ class Comparison:
             "Seeds": str(len(own.runs)),
             self.title: f"{own.mean:.3f}",
             "95% interval": f"{own.low:.3f} to {own.high:.3f}",
-            **({"mAP50": f"{own.headline:.3f}"} if self.metric == "score" else outcomes),
+            **({"mAP50": f"{own.headline:.3f}"} if self.metric == "f1" else outcomes),
             "Parameters": f"{own.parameters / 1e6:.3g} M" if own.parameters else "",
             "Latency (ms)": f"{own.milliseconds:.1f}",
             "Frames/s": f"{1000 / own.milliseconds:.1f}",

@@ -18,8 +18,9 @@ from tfmedseg.inference.ensemble import fold_folder
 from tfmedseg.io.atomic import write_bytes
 from tfmedseg.io.tables import encode_rows, read_json, write_table
 from tfmedseg.model_folder import FOLDS_FILE, RUN_FILE
-from tfmedseg.studies.cluster import connect, require_ray
+from tfmedseg.studies.cluster import connect
 from tfmedseg.studies.folds import draw_folds, shared_geometry, without_test_cases
+from tfmedseg.studies.ray_session import require_ray
 from tfmedseg.studies.scores import Scores, joined, scores_of, store_scores
 from tfmedseg.training import Recipe, train
 from tfmedseg.training.run_folder import require_usable
@@ -163,6 +164,9 @@ def _gathered(
         changes = {"cases": len(data), "classes": classes, "scores": cases, "notes": notes}
         whole = replace(results[0], scored=scored, **changes)
         whole.save_cases(folder / CASES_FILE)
+    else:
+        rows = [row for result in results for row in result.rows]
+        replace(results[0], rows=rows).save_cases(folder / CASES_FILE)
     headline = whole.headline if whole else mean
     store_scores(folder, joined(scores, scored=scored, headline=headline, notes=notes))
     return CrossValidation(results, whole, mean, deviation, notes)

@@ -13,7 +13,8 @@ from tfmedseg.data.names import folder_of
 from tfmedseg.data.patients import find_patients
 from tfmedseg.data.repeats import find_repeats
 from tfmedseg.data.splitting import assign_splits, link_groups
-from tfmedseg.errors import InputError
+from tfmedseg.errors import InputError, UsageError
+from tfmedseg.models.registry import ARCHITECTURES
 from tfmedseg.training import Recipe, launch
 
 
@@ -57,8 +58,11 @@ def shared_geometry(settings: dict[str, Any], data: Dataset) -> dict[str, Any]:
     """Left to itself each fold would size its own input, and folds could not predict together."""
     fields, recipe = vars(Recipe()), settings.get("recipe")
     changes = {name: v for name, v in settings.items() if name.partition(".")[0] in fields}
-    parent = launch._check_call(settings, recipe, changes)
-    fitted = launch._plan(settings, recipe, changes, parent, data).recipe
+    parent = launch.check_call(settings, recipe, changes)
+    plan = launch.plan_run(settings, recipe, changes, parent, data)
+    if plan.model in ARCHITECTURES and ARCHITECTURES[plan.model].task == "registration":
+        raise UsageError(f"{plan.model} registers volumes; this is for segmenters and detectors.")
+    fitted = plan.recipe
     return {"size": fitted.size, "patches": fitted.patches, "spacing": fitted.spacing}
 
 

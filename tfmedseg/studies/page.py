@@ -2,23 +2,19 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from tfmedseg.evaluation.lookup import CaseFinder
-from tfmedseg.evaluation.measures import OVERLAP_METRICS
 from tfmedseg.inference import Segmenter
 from tfmedseg.report.gallery import gallery, ranked
 from tfmedseg.report.html import tag, write_page
 from tfmedseg.report.pages import figures, model_predictor, summary
-
-if TYPE_CHECKING:
-    from tfmedseg.studies.comparison import Comparison
+from tfmedseg.studies.comparison import SHARES, Comparison
 
 
-def write_comparison(path: Path, result: "Comparison", runtime: str) -> None:
+def write_comparison(path: Path, result: Comparison, runtime: str) -> None:
     scores = {own.name: own.values.mean(axis=0).tolist() for own in result.variants}
     parts = [
         *summary(result.tables(), result.notes),
@@ -28,13 +24,13 @@ def write_comparison(path: Path, result: "Comparison", runtime: str) -> None:
     write_page(path, f"Comparison by {result.title}", parts)
 
 
-def _cases(result: "Comparison", runtime: str) -> Iterator[Element]:
+def _cases(result: Comparison, runtime: str) -> Iterator[Element]:
     if result.data is None:
         yield tag("p", "With --data, this page also shows the worst, median and best cases.")
         return
     finder = CaseFinder(result.data)
     means = np.mean([own.values.mean(axis=0) for own in result.variants], axis=0)
-    order = np.argsort(means if result.metric in (*OVERLAP_METRICS, "score") else -means)
+    order = np.argsort(means if result.metric in SHARES else -means)
     shown = [(finder[result.cases[i]], f"mean {result.title} {means[i]:.3f}") for i in order]
     predictors = {
         own.name: model_predictor(Segmenter.load(own.runs[0], runtime), result.data)

@@ -134,4 +134,4 @@ def _rows(result: Any, finder: CaseFinder) -> Iterator[tuple[Example, Row]]:
     else:
         for name, value in result.per_image.items():
             case = finder[name]
-            yield case.example, Row(case.key, "", 0, case.example.group, "", {"score": value})
+            yield case.example, Row(case.key, "", 0, case.example.group, "", {"f1": value})

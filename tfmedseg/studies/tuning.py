@@ -2,7 +2,9 @@
 
 import math
 import shutil
+import sys
 from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,8 +14,9 @@ from tfmedseg.data.loading import Location
 from tfmedseg.errors import InputError, TfmedsegError, UsageError
 from tfmedseg.evaluation import evaluate
 from tfmedseg.io.tables import encode_rows, write_table
-from tfmedseg.studies.cluster import LOCAL, RETRIES, Cluster, connect, require_ray
+from tfmedseg.studies.cluster import RETRIES, Cluster, connect
 from tfmedseg.studies.folds import shared_geometry, without_test_cases
+from tfmedseg.studies.ray_session import LOCAL, require_ray
 from tfmedseg.studies.search_space import Space, checked_space, for_ray
 from tfmedseg.training import train
 from tfmedseg.training.run_folder import require_usable
@@ -84,7 +87,7 @@ def tune(
     data = data if isinstance(data, Dataset) else data() if callable(data) else load_dataset(data)
     data = without_test_cases(data, also_drawn=True)
     shared_geometry(settings, data)  # Refuses a wrong call before Ray starts.
-    with connect(ray or LOCAL, folder) as cluster:
+    with connect(ray or LOCAL, folder) as cluster, redirect_stdout(sys.stderr):
         ended = _search(cluster, data, folder, space, trials, settings, on_trial)
     ended.sort(key=lambda trial: (trial.score is None, -(trial.score or 0), -trial.epochs))
     for path in (folder / _RAY_FOLDER, *(t.folder for t in ended if t.status != "finished")):
@@ -125,7 +128,7 @@ def _search(
 
         on_trial_error = on_trial_complete
 
-    names = (f"trial-{number}" for number in range(1, count + 1))
+    numbers = iter(range(1, count + 1))
     # The first epochs warm up, and say little of where a trial will end.
     grace = max(settings["epochs"] // _REDUCTION**2, 1) if "epochs" in settings else _REDUCTION
     work = tune.with_parameters(_run, cluster=cluster, data=data, out=folder, settings=settings)
@@ -136,7 +139,7 @@ def _search(
             num_samples=count,
             search_alg=BasicVariantGenerator(random_state=settings.get("seed", 0)),
             scheduler=ASHAScheduler("epoch", "merit", "max", _ENDLESS, grace, _REDUCTION),
-            trial_name_creator=lambda _: next(names),
+            trial_name_creator=lambda _: f"trial-{next(numbers)}",
             trial_dirname_creator=lambda trial: trial.trial_id,
         ),
         run_config=tune.RunConfig(
@@ -160,7 +163,8 @@ def _run(
     last = {"epoch": 0, "merit": -math.inf}
 
     def report(row: Mapping[str, float]) -> None:
-        last.update(epoch=row["epoch"], merit=row.get("val_dice", -row["val_loss"]))
+        scores = (row[name] for name in row if name.startswith("val_") and name != "val_loss")
+        last.update(epoch=row["epoch"], merit=next(scores, -row["val_loss"]))
         tune.report(dict(last))
 
     folder = out / tune.get_context().get_trial_name()
