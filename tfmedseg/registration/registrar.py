@@ -30,6 +30,7 @@ class Prepared:
     """A scan with its pixels upright at the network's size."""
 
     scan: Scan
+    grid: Grid
     small: np.ndarray
 
 
@@ -68,7 +69,9 @@ class Registrar:
             labels = _read_labels(Path(labels), moving.scan)
         pair = self.info.preprocessing.standardise(np.concatenate([fixed.small, moving.small], -1))
         field = self.runtime(pair[np.newaxis])[0]
-        return _registration(moving.scan, fixed.scan, field, labels)
+        return Registration(
+            moving.scan, fixed.scan, _positions(moving.grid, fixed.grid, field), labels
+        )
 
     def prepare(self, volume: Volume | Prepared) -> Prepared:
         """Reads and checks a volume once, for use in many pairs."""
@@ -82,16 +85,16 @@ class Registrar:
             raise InputError(
                 f"{scan.name}: it is blank, so nothing can be matched. Check the file."
             )
-        self._require_like_training(scan)
-        steps = self.info.preprocessing
-        return Prepared(scan, steps.scale(Grid.of(scan, None).upright(scan.pixels), steps.size))
+        steps, grid = self.info.preprocessing, Grid.of(scan, None)
+        self._require_like_training(scan, grid)
+        return Prepared(scan, grid, steps.scale(grid.upright(scan.pixels), steps.size))
 
-    def _require_like_training(self, scan: Scan) -> None:
+    def _require_like_training(self, scan: Scan, grid: Grid) -> None:
         """Any volume would fit the network once resized, and get a field that means nothing."""
         known = self.info.settings.get("extents")
         if not (known and scan.spacing):
             return
-        (least, most), own = np.array(known), extent(scan)
+        (least, most), own = np.array(known), np.multiply(scan.shape, scan.spacing)[list(grid.axes)]
         if (own < least / _MOST_EXCESS).any() or (own > most * _MOST_EXCESS).any():
             sizes = [describe_shape(tuple(map(round, sides))) for sides in (own, least, most)]
             raise InputError(
@@ -116,12 +119,9 @@ def register(
 
 def unregistered(moving: Scan, fixed: Scan, labels: np.ndarray | None = None) -> Registration:
     """Where a network starts from: the moving volume's box stretched onto the fixed one's."""
-    return _registration(moving, fixed, np.zeros((2, 2, 2, 3), np.float32), labels)
-
-
-def extent(scan: Scan) -> np.ndarray:
-    """In mm to the right, anterior and superior."""
-    return np.multiply(scan.shape, scan.spacing or 1)[list(Grid.of(scan, None).axes)]
+    still = np.zeros((2, 2, 2, 3), np.float32)
+    positions = _positions(Grid.of(moving, None), Grid.of(fixed, None), still)
+    return Registration(moving, fixed, positions, labels)
 
 
 def require_volume(name: object, kind: str, shape: tuple[int, ...], channels: int) -> None:
@@ -136,18 +136,15 @@ def require_volume(name: object, kind: str, shape: tuple[int, ...], channels: in
         )
 
 
-def _registration(
-    moving: Scan, fixed: Scan, field: np.ndarray, labels: np.ndarray | None
-) -> Registration:
+def _positions(source: Grid, target: Grid, field: np.ndarray) -> np.ndarray:
     """`field` counts in the network's voxels, whose box is each scan's own."""
-    source, target = Grid.of(moving, None), Grid.of(fixed, None)
     shifts = resize(field / np.array(field.shape[:3], np.float32), target.shape)
-    positions = np.empty((3, *fixed.shape), np.float32)
+    positions = np.empty((3, *target.as_stored(shifts).shape[:3]), np.float32)
     for axis, own in enumerate(np.indices(target.shape, np.float32, sparse=True)):
         share = (own + 0.5) / target.shape[axis] + shifts[..., axis]
         share = 1 - share if axis in source.flipped else share
         positions[source.axes[axis]] = target.as_stored(share * source.shape[axis] - 0.5)
-    return Registration(moving, fixed, positions, labels)
+    return positions
 
 
 def _read_labels(path: Path, scan: Scan) -> np.ndarray:

@@ -27,17 +27,6 @@ from tfmedseg.registration.result import RAS_TO_LPS
 from tfmedseg.registration.sampler import fixed_pairs
 from tfmedseg.registration.scoring import class_dice, mean_dice
 
-# ANTs's default: affine, then SyN on mutual information. And its slower, more exact setting.
-SYN = {
-    "ANTs SyN": {"type_of_transform": "SyN"},
-    "ANTs SyN, correlation, at full size": {
-        "type_of_transform": "SyN",
-        "syn_metric": "CC",
-        "syn_sampling": 2,
-        "reg_iterations": [40, 20, 10],
-    },
-}
-
 
 def ours(registrar, cases):
     registrar.register(cases[0][1], cases[0][0])
@@ -48,10 +37,11 @@ def ours(registrar, cases):
         yield result, time.perf_counter() - start
 
 
-def syn(python, settings, cases):
+def syn(python, cases):
+    """With the defaults of `ants.registration`: affine, then SyN, on mutual information."""
     with tempfile.TemporaryDirectory() as folder:
         files = [[str(scan.files[0]) for scan in pair] for pair in cases]
-        job = {"pairs": files, "settings": settings, "out": folder, "threads": usable_cores()}
+        job = {"pairs": files, "out": folder, "threads": usable_cores()}
         command = [python, Path(__file__).with_name("syn.py")]
         done = subprocess.run(command, input=json.dumps(job), text=True, stdout=-1, check=True)
         for (fixed, moving), (path, seconds) in zip(cases, json.loads(done.stdout), strict=True):
@@ -82,7 +72,7 @@ def main():
     methods = {
         "No registration": ((unregistered(moving, fixed), 0) for fixed, moving in cases),
         **{model: ours(Registrar.load(model, "litert"), cases) for model in given.models},
-        **{name: syn(given.python or peer_python(), own, cases) for name, own in SYN.items()},
+        "ANTs SyN": syn(given.python or peer_python(), cases),
     }
     print(f"{len(pairs)} {given.split} pairs, {usable_cores()} cores\n")
     print("| Method | Label Dice | Median time | Folded voxels: mean, most |\n|---|---|---|---|")

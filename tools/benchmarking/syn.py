@@ -15,7 +15,7 @@ for index, pair in enumerate(job["pairs"]):
     fixed, moving = (ants.image_read(path, pixeltype="float") for path in pair)
     prefix = f"{job['out']}/{index}_"
     start = time.perf_counter()
-    found = ants.registration(fixed, moving, outprefix=prefix, **job["settings"])
+    found = ants.registration(fixed, moving, "SyN", outprefix=prefix)
     seconds = time.perf_counter() - start
     field = ants.apply_transforms(fixed, moving, found["fwdtransforms"], compose=prefix)
     results.append([field, seconds])
