@@ -1,40 +1,91 @@
 """Outlines as GeoJSON, in pixel coordinates: x right, y down, from the image's corner."""
 
-from collections.abc import Sequence
+import json
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
+from tfmedseg.io.atomic import atomic_file
+from tfmedseg.io.signature import SOFTWARE
 
-def outline_features(mask: np.ndarray, class_names: Sequence[str]) -> list[dict[str, Any]]:
+Feature = dict[str, Any]
+Rings = list[list[list[int]]]
+
+_HEAD = b'{"type": "FeatureCollection", "features": '
+_CHUNK_BYTES = 1 << 20
+
+
+def outline_features(mask: np.ndarray, class_names: Sequence[str], scale: int = 1) -> list[Feature]:
     return [
-        {
-            "type": "Feature",
-            "geometry": {"type": "Polygon", "coordinates": rings},
-            "properties": {"objectType": "annotation", "classification": {"name": name}},
-        }
+        feature(rings, name)
         for index, name in enumerate(class_names[1:], 1)
-        for rings in _polygons(mask == index)
+        for rings in polygons(mask == index, scale=scale)
     ]
 
 
-def _polygons(region: np.ndarray) -> list[list[list[list[int]]]]:
+def feature(
+    rings: Rings, name: str, kind: str = "annotation", measurements: Mapping[str, float] = {}
+) -> Feature:
+    """With the properties that QuPath reads."""
+    properties = {"objectType": kind, "classification": {"name": name}}
+    return {
+        "type": "Feature",
+        "geometry": {"type": "Polygon", "coordinates": rings},
+        "properties": {**properties, "measurements": measurements} if measurements else properties,
+    }
+
+
+def polygons(region: np.ndarray, origin: Sequence[int] = (0, 0), scale: int = 1) -> list[Rings]:
+    """Each connected part's outer ring and then its holes, moved to `origin` (x, y) and scaled."""
     # OpenCV traces pixel centres. Tracing at twice the size and rounding gives pixel edges,
     # so that a polygon's area is exactly its pixel count.
-    doubled = region.astype(np.uint8).repeat(2, axis=0).repeat(2, axis=1)
-    contours, hierarchy = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    doubled = region.astype(np.uint8).repeat(2, axis=1).repeat(2, axis=0)
+    offset = 2 * origin[0] + 1, 2 * origin[1] + 1
+    contours, hierarchy = cv2.findContours(
+        doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE, offset=offset
+    )
     if not contours:
         return []
-    parents = hierarchy[0, :, 3]
-    polygons = {i: [_ring(contour)] for i, contour in enumerate(contours) if parents[i] < 0}
-    for contour, parent in zip(contours, parents, strict=True):
+    rings, parents = [_ring(contour // 2 * scale) for contour in contours], hierarchy[0, :, 3]
+    found = {index: [ring] for index, ring in enumerate(rings) if parents[index] < 0}
+    for ring, parent in zip(rings, parents, strict=True):
         if parent >= 0:
-            polygons[parent].append(_ring(contour))
-    return list(polygons.values())
+            found[parent].append(ring)
+    return list(found.values())
+
+
+def write_features(path: Path, features: Iterable[Feature]) -> None:
+    """Holds one feature at a time. The signature therefore comes last."""
+    with atomic_file(path) as file:
+        file.write(_HEAD + b"[")
+        checksum, separator = zlib.crc32(b"["), b""
+        for one in features:
+            text, separator = separator + json.dumps(one, check_circular=False).encode(), b", "
+            file.write(text)
+            checksum = zlib.crc32(text, checksum)
+        file.write(b"]" + _tail(zlib.crc32(b"]", checksum)))
+
+
+def is_as_written(path: Path) -> bool:
+    """Whether `write_features` wrote this very file, without parsing what may be gigabytes."""
+    left, checksum = path.stat().st_size - len(_HEAD) - len(_tail(0)), 0
+    with path.open("rb") as file:
+        if file.read(len(_HEAD)) != _HEAD:
+            return False
+        for start in range(0, left, _CHUNK_BYTES):
+            checksum = zlib.crc32(file.read(min(left - start, _CHUNK_BYTES)), checksum)
+        return file.read() == _tail(checksum)
+
+
+def _tail(checksum: int) -> bytes:
+    return f', "software": "{SOFTWARE} {checksum:08x}"}}'.encode()
 
 
 def _ring(contour: np.ndarray) -> list[list[int]]:
-    corners = (contour.reshape(-1, 2)[::-1] + 1) // 2
-    corners = corners[(corners != np.roll(corners, 1, axis=0)).any(axis=1)].tolist()
-    return [*corners, corners[0]]
+    corners = contour.reshape(-1, 2)[::-1].tolist()
+    kept = [own for own, last in zip(corners, [corners[-1], *corners], strict=False) if own != last]
+    return [*kept, kept[0]]
