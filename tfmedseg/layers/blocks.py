@@ -59,3 +59,10 @@ def residual_block(x: KerasTensor, filters: int, name: str) -> KerasTensor:
     x = conv_norm(x, filters, 3, f"{name}_a")
     x = conv_norm(x, filters, 3, f"{name}_b", activation=None)
     return layers.ReLU(name=name)(layers.Add(name=f"{name}_sum")([x, shortcut]))
+
+
+def light_block(x: KerasTensor, filters: int, name: str) -> KerasTensor:
+    """One residual 3x3 convolution, after another only where the width changes."""
+    if x.shape[-1] != filters:
+        x = conv_norm(x, filters, 3, f"{name}_a")
+    return layers.Add(name=name)([x, conv_norm(x, filters, 3, f"{name}_b")])

@@ -39,6 +39,6 @@ def DeepLabV3Plus(
     detail = conv_norm(features[1], _SKIP_FILTERS, 1, "decoder_skip")
     x = join(aspp(features[-1], filters, aspp_rates, dropout), [detail], "decoder")
     x = double_conv(x, filters, "decoder")
-    model = keras.Model(image, probability_head(x, image, num_classes), name="deeplabv3+")
+    model = keras.Model(image, probability_head(x, image, num_classes), name="deeplabv3-plus")
     initialise_encoder(model, encoder, encoder_weights)
     return model

@@ -27,6 +27,7 @@ def u_shape(
     encoder_weights: str | None = None,
     block: Block = double_conv,
     bridge: Callable[..., layers.Layer] | None = None,
+    sum_skips: bool = False,
 ) -> keras.Model:
     """`bridge` makes the layer that sits on each skip and on the bottleneck."""
     image = keras.Input(input_shape, name="image")
@@ -38,7 +39,7 @@ def u_shape(
         features = descend(stem(image, filters, downsample), filters, levels, block)
     if bridge:
         features = [bridge(name=f"bridge{level}")(x) for level, x in enumerate(features)]
-    x = undo_stem(ascend(features, filters, block)[0], image, downsample)
+    x = undo_stem(ascend(features, filters, block, sum_skips)[0], image, downsample)
     model = keras.Model(image, probability_head(x, image, num_classes), name=name)
     if encoder:
         initialise_encoder(model, encoder, encoder_weights)
@@ -87,13 +88,16 @@ def descend(
 
 
 def ascend(
-    features: Sequence[KerasTensor], filters: int, block: Block = double_conv
+    features: Sequence[KerasTensor],
+    filters: int,
+    block: Block = double_conv,
+    sum_skips: bool = False,
 ) -> list[KerasTensor]:
     """The decoder's features, finest first, down to the bottleneck that it starts from."""
     *skips, bottom = features
     decoded = [bottom]
     for level, skip in reversed(list(enumerate(skips))):
-        x = join(decoded[0], [skip], f"up{level}")
+        x = (_summed if sum_skips else join)(decoded[0], [skip], f"up{level}")
         decoded.insert(0, block(x, filters * 2**level, f"up{level}"))
     return decoded
 
@@ -101,3 +105,9 @@ def ascend(
 def join(coarse: KerasTensor, skips: Sequence[KerasTensor], name: str) -> KerasTensor:
     coarse = ResizeLike(name=f"{name}_resize")([coarse, skips[0]])
     return layers.Concatenate(name=f"{name}_join")([coarse, *skips])
+
+
+def _summed(coarse: KerasTensor, skips: Sequence[KerasTensor], name: str) -> KerasTensor:
+    coarse = conv_norm(coarse, skips[0].shape[-1], 1, f"{name}_narrow")
+    coarse = ResizeLike(name=f"{name}_resize")([coarse, skips[0]])
+    return layers.Add(name=f"{name}_join")([coarse, *skips])

@@ -5,6 +5,7 @@ from functools import partial
 
 import keras
 
+from tfmedseg.layers.blocks import double_conv, light_block
 from tfmedseg.models.u_shape import u_shape
 
 
@@ -15,6 +16,7 @@ def UNet(
     filters: int = 32,
     levels: int = 4,
     downsample: int = 1,
+    light: bool = False,
     encoder: str | None = None,
     encoder_weights: str | None = "imagenet",
 ) -> keras.Model:
@@ -30,6 +32,7 @@ def UNet(
         levels: How often the first level is halved. An encoder is cut after as many.
         downsample: 2 runs the U at half the size, between a strided convolution and a learned
             upsampling. That is a quarter of the work for images and an eighth for volumes.
+        light: Single residual convolutions, and skips that are summed: about half the work.
         encoder: A named 2D encoder (see `BASSegNet`) in place of the U-Net's own.
         encoder_weights: "imagenet" or None; used only with `encoder`.
     """
@@ -42,6 +45,8 @@ def UNet(
         downsample=downsample,
         encoder=encoder,
         encoder_weights=encoder_weights,
+        block=light_block if light else double_conv,
+        sum_skips=light,
     )
 
 

@@ -33,7 +33,9 @@ def UNetPlusPlus(
             name = f"up{level}_{column}"
             x = join(rows[level + 1][-1], rows[level], name)
             rows[level].append(double_conv(x, filters * 2**level, name))
-    model = keras.Model(image, probability_head(rows[0][-1], image, num_classes), name="unet++")
+    model = keras.Model(
+        image, probability_head(rows[0][-1], image, num_classes), name="unet-plus-plus"
+    )
     if encoder:
         initialise_encoder(model, encoder, encoder_weights)
     return model
