@@ -49,16 +49,21 @@ def trace(grey: np.ndarray, box: Sequence[float], recipe: str = "default") -> Pa
     """Never empty: where the contour finds nothing, the ellipse stands in."""
     if recipe not in RECIPES:
         raise UsageError(f"Unknown contour {recipe!r}. Choose from {', '.join(RECIPES)}.")
-    corners = np.array(box, float)
-    if corners.shape == (4,):
-        corners = np.clip(corners, 0, grey.shape[::-1] * 2)
-    if corners.shape != (4,) or not np.all(corners[:2] < corners[2:]):
-        raise UsageError(
-            f"The box {tuple(box)} covers nothing of an image of {describe_shape(grey.shape)} "
-            "(height x width). Give left, top, right and bottom, in pixels."
-        )
+    corners = corners_within(box, grey.shape)
     for method in (RECIPES[recipe], ellipse.contour):
         window, level = method(grey, corners)
         if (inside := window.enlarged(level) > 0.5).any():
             break
     return Patch(window.place, inside)
+
+
+def corners_within(box: Sequence[float], shape: tuple[int, ...]) -> np.ndarray:
+    corners = np.array(box, float)
+    if corners.shape == (4,):
+        corners = np.clip(corners, 0, shape[::-1] * 2)
+    if corners.shape != (4,) or not np.all(corners[:2] < corners[2:]):
+        raise UsageError(
+            f"The box {tuple(box)} covers nothing of an image of {describe_shape(shape)} "
+            "(height x width). Give left, top, right and bottom, in pixels."
+        )
+    return corners

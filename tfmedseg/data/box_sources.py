@@ -29,9 +29,10 @@ def find_boxes(
     files: Sequence[Path], root: Path, sources: list[Source], findings: Findings
 ) -> tuple[Found, list[Source]]:
     """The boxes in `files`, and the sources that can be used."""
-    index, by_kind = SourceIndex(sources), {".csv": [], ".txt": [], ".xml": []}
-    for file in files:
-        by_kind.get(file.suffix.lower(), []).append(file)
+    index = SourceIndex(sources)
+    by_kind = {
+        end: [f for f in files if f.suffix.lower() == end] for end in (".csv", ".txt", ".xml")
+    }
     listed = [boxes for file in by_kind[".csv"] for boxes in read_box_table(file) or ()]
     for file in by_kind[".txt"]:
         films, unplaced = read_mias(file) if not index.find(file.stem) else ([], [])

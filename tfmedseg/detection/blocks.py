@@ -5,11 +5,14 @@ from collections.abc import Sequence
 import keras
 from keras import KerasTensor, layers
 
-from tfmedseg.box_geometry import STRIDES
+from tfmedseg.box_geometry import BINS, STRIDES
 from tfmedseg.errors import UsageError
 from tfmedseg.layers.blocks import conv_norm, norm
 from tfmedseg.layers.detection import Attend
 
+# Few anchors lie on a lesion, and boxes are a few cells wide. Starting there saves many steps.
+CLASS_PRIOR = -6.0
+BIN_PRIOR = [-0.35 * cells for cells in range(BINS)] * 4
 _HEAD_WIDTH = 64
 
 

@@ -3,19 +3,24 @@
 from collections.abc import Callable, Sequence
 
 import keras
-import numpy as np
 from keras import KerasTensor, initializers, layers
 
 from tfmedseg.box_geometry import BINS, STRIDES
-from tfmedseg.detection.blocks import c2psa, c3k2, depthwise, detector_input, join, sppf, unit
+from tfmedseg.detection.blocks import (
+    BIN_PRIOR,
+    CLASS_PRIOR,
+    c2psa,
+    c3k2,
+    depthwise,
+    detector_input,
+    join,
+    sppf,
+    unit,
+)
 from tfmedseg.errors import UsageError
 from tfmedseg.layers.blocks import conv
 from tfmedseg.layers.detection import BoxDecoder
 from tfmedseg.models.encoders import encode, initialise_encoder
-
-# Few anchors lie on a lesion, and boxes are a few cells wide. Starting there saves many steps.
-_CLASS_LOGIT = -6.0
-_BIN_LOGITS = np.tile(-0.35 * np.arange(BINS), 4).tolist()
 
 
 def _builder(name: str, widths: tuple[int, ...], is_deep: bool) -> Callable[..., keras.Model]:
@@ -103,8 +108,8 @@ def _head(x: KerasTensor, box_width: int, width: int, classes: int, stride: int)
     outputs = [
         conv(y, n, 1, name, kernel_initializer=small, bias_initializer=initializers.Constant(bias))
         for y, n, name, bias in (
-            (sides, 4 * BINS, f"bins_{stride}", _BIN_LOGITS),
-            (scores, classes, f"logits_{stride}", _CLASS_LOGIT),
+            (sides, 4 * BINS, f"bins_{stride}", BIN_PRIOR),
+            (scores, classes, f"logits_{stride}", CLASS_PRIOR),
         )
     ]
     return join(outputs, f"head_{stride}")

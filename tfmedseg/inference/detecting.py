@@ -1,6 +1,6 @@
 """What a detector gives: each finding's box, confidence and outline."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -8,15 +8,17 @@ import cv2
 import numpy as np
 
 from tfmedseg.breast import as_grey
-from tfmedseg.contour import trace
+from tfmedseg.contour import corners_within, trace
 from tfmedseg.errors import InputError
 from tfmedseg.inference.finding import Finding, Found, find
+from tfmedseg.inference.inputs import Input, PixelSize, scan_for
 from tfmedseg.inference.regions import Region, measure_regions
 from tfmedseg.inference.runtimes import Runtime
 from tfmedseg.inference.segmentation import Segmentation
 from tfmedseg.io import Scan
 from tfmedseg.io.write import CLASS_COLOURS
 from tfmedseg.model_folder import ModelInfo
+from tfmedseg.preprocessing import Preprocessing
 
 
 class Detection(Segmentation):
@@ -89,6 +91,20 @@ class Detection(Segmentation):
 def detect(scan: Scan, info: ModelInfo, runtime: Runtime) -> Detection:
     found = find(require_grey(scan), info, runtime)
     return Detection(scan, found, info.class_names, info.threshold, Finding.of(info).contour)
+
+
+def outline_boxes(
+    source: Input,
+    boxes: Sequence[Sequence[float]],
+    recipe: str = "default",
+    pixel_size: PixelSize = None,
+) -> Detection:
+    """Outlines the lesions in boxes that the caller gives, as left, top, right and bottom."""
+    # Any image model's steps read a file alike.
+    scan = scan_for(Preprocessing((1, 1), 1), source, pixel_size)
+    corners = np.reshape([corners_within(box, scan.shape[-2:]) for box in boxes], (-1, 4))
+    found = Found(corners, np.ones(len(corners)), np.ones(len(corners), int))
+    return Detection(scan, found, ("background", "lesion"), contour=recipe)
 
 
 def require_grey(scan: Scan) -> np.ndarray:

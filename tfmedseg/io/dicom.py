@@ -13,6 +13,7 @@ from tfmedseg.io import dicom_geometry as geometry
 from tfmedseg.io.scan import Kind, Scan, check_size
 
 _SLICED_MODALITIES = ("CT", "MR", "PT", "NM", "MG")
+_BAND = 16
 _JPEG_END = b"\xff\xd9"
 
 
@@ -29,7 +30,7 @@ def read_dicom(files: Sequence[Path]) -> Scan:
     is_placed = all(positions) and len(set(map(tuple, positions))) > 1
     kind = _kind(first, len(frames), is_placed)
 
-    stack = np.concatenate([_decode(path, windowed=kind != "volume") for path in files])
+    stack = _joined([_decode(path, windowed=kind != "volume") for path in files])
     spacing: tuple[float, ...] | None = geometry.pixel_spacing(first)
     affine = None
     if is_placed and geometry.orientation(first):
@@ -83,12 +84,18 @@ def _decode(path: Path, windowed: bool) -> np.ndarray:
         return np.asarray(pixels.apply_color_lut(stored[..., 0], dataset))[..., :3]
     if stored.shape[-1] > 1:
         return stored
-    shown = np.stack([_grey(frame, dataset, i, windowed) for i, frame in enumerate(stored)])
+    shown = _joined([_grey(frame, dataset, i, windowed)[None] for i, frame in enumerate(stored)])
     if dataset.PhotometricInterpretation != "MONOCHROME1":
         return shown
     if shown.dtype.kind == "u":
         return max(2**dataset.BitsStored - 1, shown.max()) - shown
-    return shown.max() - shown.astype(np.float32)
+    shown = shown.astype(np.float32, copy=False)
+    return np.subtract(shown.max(), shown, out=shown)
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    """Copying a lone mammogram would take as long as decoding it."""
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def _grey(frame: np.ndarray, dataset: Dataset, index: int, windowed: bool) -> np.ndarray:
@@ -109,7 +116,11 @@ def _grey(frame: np.ndarray, dataset: Dataset, index: int, windowed: bool) -> np
 
     if frame.dtype.kind == "u" and frame.dtype.itemsize <= 2:
         # One pass over a table of the stored values, not several over a mammogram in float64.
-        return show(np.arange(int(frame.max()) + 1, dtype=frame.dtype))[frame]
+        table = show(np.arange(int(frame.max()) + 1, dtype=frame.dtype))
+        shown = np.empty(frame.shape, table.dtype)
+        for top in range(0, len(frame), _BAND):  # NumPy widens its indices; these stay in cache.
+            table.take(frame[top : top + _BAND], out=shown[top : top + _BAND], mode="clip")
+        return shown
     return show(frame)
 
 

@@ -80,7 +80,7 @@ class Detection(Task):
         air = np.median([np.mean(thumbnail < 24) for thumbnail in thumbnails])
         sampling = {"breast": bool(air > 0.2 and not data.fingerprint.is_colour), **recipe.sampling}
         view = sampling.get("view") or _view_size(data, sampling["breast"])
-        sampling["view"] = [view] * 2 if isinstance(view, int) else list(view)
+        sampling["view"] = list(view) if isinstance(view, list | tuple) else [view] * 2
         _require_valid(sampling)
         size = recipe.size or tuple(min(side, _CROP_SIDE) for side in sampling["view"])
         sampling["view"] = list(map(max, sampling["view"], size))
