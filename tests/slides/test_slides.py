@@ -42,8 +42,8 @@ def test_blocks_give_what_the_whole_image_does(by_colour, tmp_path):
     whole.save(tmp_path / "whole.geojson")
     outlines = [features(own) for own in (result.files["outlines"], tmp_path / "whole.geojson")]
     assert sorted(map(str, outlines[0])) == sorted(map(str, outlines[1]))
-    (region,) = features(result.files["melanoma"])
-    assert area(region) == whole.melanoma_regions().sum()
+    regions = features(result.files["melanoma"])
+    assert sum(map(area, regions)) == whole.melanoma_regions().sum() > 0
     assert Image.open(result.files["overlay"]).size == (1496, 1304)
     assert sorted((tmp_path / "out").iterdir()) == sorted(result.files.values())
 

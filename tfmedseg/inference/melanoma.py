@@ -31,7 +31,7 @@ class MelanomaSizes:
         least_area: In µm²; smaller regions are dropped.
     """
 
-    dilation: float = 15.0
+    dilation: float = 7.5
     erosion: float | None = None
     least_area: float = 500.0
 

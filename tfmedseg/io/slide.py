@@ -103,9 +103,9 @@ class Slide:
         """RGB, from the coarsest level that is at most `shrink` times smaller than the slide."""
         level = self._level(shrink)
         factor = self._slide.level_downsamples[level]
-        size = tuple(max(round(side / factor), 1) for side in box.shape[::-1])
+        height, width = (max(round(side / factor), 1) for side in box.shape)
         with decoding(self.path):
-            rgba = np.asarray(self._slide.read_region((box.left, box.top), level, size))
+            rgba = np.asarray(self._slide.read_region((box.left, box.top), level, (width, height)))
         rgb = cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
         if rgba[..., 3].min() < 255:  # What was not scanned is glass.
             rgb[rgba[..., 3] < 128] = 255

@@ -7,7 +7,7 @@ import threading
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
@@ -69,7 +69,8 @@ class TiledPlane:
         values = np.zeros((len(rows), TILE, len(columns), TILE), np.uint8)
         for (i, row), (j, column) in itertools.product(enumerate(rows), enumerate(columns)):
             if place := self._tiles.get((row, column)):
-                values[i, :, j].flat = np.frombuffer(zlib.decompress(self._spool.get(*place)), "B")
+                tile = np.frombuffer(zlib.decompress(self._spool.get(*place)), np.uint8)
+                values[i, :, j] = tile.reshape(TILE, TILE)
         return values.reshape(len(rows) * TILE, -1)[box.within(Box(top, left, 0, 0))]
 
     def levels(self) -> Iterator["TiledPlane"]:
@@ -131,7 +132,9 @@ def is_as_written(path: Path) -> bool:
     """Whether `write_pyramid` wrote this mask, and nobody has edited it since."""
     with tifffile.TiffFile(path) as tiff:
         page = tiff.pages.first
-        parts = tiff.filehandle.read_segments(page.dataoffsets, page.databytecounts, sort=False)
+        parts: Any = tiff.filehandle.read_segments(
+            page.dataoffsets, page.databytecounts, sort=False
+        )
         tiles = (content or b"" for content, _ in parts)
         return page.software.startswith(SOFTWARE) and page.software == _signature(tiles)
 

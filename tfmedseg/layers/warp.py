@@ -15,7 +15,7 @@ def warp(image: KerasTensor, field: KerasTensor) -> KerasTensor:
     """
     shape = tuple(image.shape[1:-1])
     rank, last = len(shape), np.array(shape, "float32") - 1
-    own = np.stack(np.indices(shape, "float32"), axis=-1)
+    own = np.moveaxis(np.indices(shape, "float32"), 0, -1)
     position = ops.minimum(ops.maximum(ops.cast(field, "float32") + own, 0.0), last)
     below = ops.minimum(ops.floor(ops.stop_gradient(position)), np.maximum(last - 1, 0))
     shares = ops.split(position - below, rank, axis=-1)

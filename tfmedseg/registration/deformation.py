@@ -27,9 +27,9 @@ def folded_share(positions: np.ndarray, mirrored: bool = False) -> float:
     folded = 0
     for slab in _slabs(positions):
         start = max(slab.start - 1, 0)
-        rows = [np.gradient(along) for along in positions[:, start : slab.stop + 1]]
+        rows = [list(np.gradient(along)) for along in positions[:, start : slab.stop + 1]]
         jacobian = determinant(rows)[slab.start - start : slab.stop - start]
-        folded += np.count_nonzero(jacobian >= 0 if mirrored else jacobian <= 0)
+        folded += int(np.count_nonzero(jacobian >= 0 if mirrored else jacobian <= 0))
     return float(folded / positions[0].size)
 
 

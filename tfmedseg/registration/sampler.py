@@ -17,6 +17,8 @@ from tfmedseg.resize import resize, resize_labels
 # Augmentation zooms in as well as out, so it starts from a little more detail.
 _MOST_DETAIL = 1.3
 
+Labelled = tuple[np.ndarray, np.ndarray]
+
 
 def fixed_pairs(examples: Sequence[Example]) -> list[tuple[int, int]]:
     """Each case as the fixed one, with the next case of another patient as the moving one."""
@@ -74,7 +76,7 @@ class PairSampler:
         targets[..., :2] = inputs
         return inputs, targets
 
-    def _drawn(self, rng: np.random.Generator) -> list[tuple[tuple[np.ndarray, ...], ...]]:
+    def _drawn(self, rng: np.random.Generator) -> list[tuple[Labelled, Labelled]]:
         """A ring, in which each volume is fixed once and moving once: half the resampling."""
         count = max(self._batch_size, 2)
         indices = rng.choice(len(self._split), count, replace=count > len(self._split))
@@ -85,7 +87,7 @@ class PairSampler:
             cases = [_changed(*case, self._steps.size, changes, mirror, rng) for case in cases]
         return [(cases[index], cases[index - 1]) for index in range(self._batch_size)]
 
-    def _load(self, index: int) -> tuple[np.ndarray, ...]:
+    def _load(self, index: int) -> Labelled:
         scan, labels = self._split[index].read()
         grid, size = Grid.of(scan, None), self._steps.size
         if self._augmentation:
@@ -103,7 +105,7 @@ def _changed(
     changes: Augmentation,
     mirror: np.ndarray,
     rng: np.random.Generator,
-) -> tuple[np.ndarray, ...]:
+) -> Labelled:
     # Some volumes stay nearly as they are, as real pairs mostly do.
     strength = rng.random()
     zoom, *stretch = strength * rng.uniform(-1, 1, 4)

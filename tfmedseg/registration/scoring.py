@@ -28,7 +28,9 @@ def evaluate_registration(
         raise InputError(
             f"{data.roots[0]}: {description} holds no pair. Name another with --split."
         )
-    after, before, folded = [], [], []
+    after: list[np.ndarray] = []
+    before: list[np.ndarray] = []
+    folded = []
     for own, other in fixed_pairs(examples):
         (fixed, truth), (moving, labels) = examples[own].read(), examples[other].read()
         result = registrar.register(moving, fixed)
