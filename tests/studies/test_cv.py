@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,10 +11,12 @@ import tfmedseg
 from tests import files
 from tfmedseg import Segmenter, load_dataset
 from tfmedseg.errors import InputError, UsageError
+from tfmedseg.inference.finding import Found
 from tfmedseg.studies import compare, cross_validate, cross_validation
 from tfmedseg.studies.folds import draw_folds, without_test_cases
 
-TINY = "--model unet --option filters=4 --size 32 --epochs 1 --set loss_options.boundary_weight=0"
+TINY = """--model unet --option filters=4 --option levels=2 --size 32 --epochs 1
+--set loss_options.boundary_weight=0"""
 
 
 def patients(root, count, split=lambda patient, image: ""):
@@ -127,3 +130,18 @@ def test_wrong_calls_leave_everything_as_it_was(folds, data, command, tmp_path):
     assert not any(tmp_path.iterdir())
     with pytest.raises(UsageError, match="other files"):
         cross_validate(data, data)
+
+
+def test_detectors_get_a_row_for_each_image(segmenter, command, tmp_path, monkeypatch):
+    """No network is trained: every image gets the box of the lesion that two in three hold."""
+    found = Found(np.array([[10.0, 8, 26, 20]]), np.array([0.8]), np.array([1]))
+    info = replace(segmenter.info, task="detection")
+    monkeypatch.setattr("tfmedseg.inference.detecting.find", lambda *_: found)
+    monkeypatch.setattr(
+        cross_validation, "train", lambda _, out, **__: Segmenter(info, segmenter.runtime, out)
+    )
+    root, out = patients(tmp_path / "data", 6), tmp_path / "cv"
+    assert "mAP50" in command("cv", root, "--out", out, "--folds", 2, "--model", "yolo11n").stdout
+    with (out / "out-of-fold.csv").open() as file:
+        counts = Counter((row["found"], row["false_alarms"]) for row in csv.DictReader(file))
+    assert counts == {("1", "0"): 8, ("0", "1"): 4}

@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import socket
+from contextlib import nullcontext
 from importlib.util import find_spec
 from types import SimpleNamespace
 
@@ -49,12 +50,15 @@ def nodes():
 def test_trials_never_see_the_test_split_and_the_best_is_kept(nodes, command, tmp_path):
     root, out = files.phantoms(tmp_path / "data", 12), tmp_path / "out"
     held = {example.facts.digest for example in load_dataset(root).test}
-    tiny = "--model unet --option filters=4 --size 32 --epochs 2 --trials 2 --json".split()
+    tiny = (
+        "--model unet --option filters=4 --option levels=2 --size 32 --epochs 2 --trials 2".split()
+    )
     search = "--search learning_rate=1e-4:1e-2:log --search batch_size=2,4".split()
-    done = command("tune", root, "--out", out, "--ray", nodes.address, *tiny, *search)
+    done = command("tune", root, "--out", out, "--ray", nodes.address, *tiny, *search, "--json")
     best, other = json.loads(done.stdout)["trials"]
     assert (best["status"], best["epochs"]) == ("finished", 2)
-    assert other["status"] == "stopped" or other["score"] <= best["score"]
+    assert (other["status"], other["epochs"]) in [("stopped", 1), ("finished", 2)]
+    assert (other["score"] or 0) <= best["score"]
     assert os.path.exists(other["folder"]) == (other["status"] == "finished")
     info = Segmenter.load(best["folder"]).info
     assert held and not held & {digest for split in info.cases.values() for digest in split}
@@ -106,3 +110,15 @@ def test_no_case_is_lost_when_a_node_is_killed_midway(nodes, segmenter, tmp_path
         regions += len(expected.regions)
     with open("out/regions.csv") as table:
         assert len(list(csv.DictReader(table))) == regions
+
+
+def test_an_input_that_kills_its_worker_takes_no_other_with_it(segmenter, tmp_path, monkeypatch):
+    def dying(work, chunks):
+        return (None if 1 in chunk else work(chunk) for chunk in chunks)
+
+    stand_in = SimpleNamespace(slots=1, marker=tmp_path, map=dying)
+    monkeypatch.setattr(cluster, "connect", lambda *_: nullcontext(stand_in))
+    job = BatchJob([files.phantoms(tmp_path, 9) / "images"], tmp_path / "out", segmenter.info)
+    outcomes = list(cluster.predict_on_cluster(job, files.PRESET, "unused"))
+    assert [outcome.name for outcome in outcomes if outcome.error] == ["1.png"]
+    assert (len(outcomes), len(list(tmp_path.glob("out/*.png")))) == (9, 8)

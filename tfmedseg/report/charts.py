@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element
 
 import matplotlib
@@ -18,7 +19,7 @@ from tfmedseg.report.html import image
 from tfmedseg.report.tables import one_line
 
 # Names are no formulas, and the browser's fonts know more scripts than Matplotlib's.
-_PLAIN_TEXT = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none"}
+_PLAIN_TEXT: Any = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none"}
 _CURVES = {
     "loss": "Training loss",
     "val_loss": "Validation loss",

@@ -103,7 +103,7 @@ def cross_validate(
         file.write(encode_rows([e.name, e.group, n] for n, part in parts for e in part.test))
     held = len(data) - len(used)
     notes = [f"The data's own test split, {held} cases, is in no fold."] if held else []
-    return _gathered(folder, used, *zip(*done, strict=True), notes)
+    return _gathered(folder, used, done, notes)
 
 
 def _continued(folder: Path, asked: dict[str, Any], resume: bool) -> dict[str, Any]:
@@ -143,8 +143,9 @@ def _run_fold(
 
 
 def _gathered(
-    folder: Path, data: Dataset, results: Sequence[Any], scores: Sequence[Scores], notes: list[str]
+    folder: Path, data: Dataset, done: Sequence[tuple[Any, Scores]], notes: list[str]
 ) -> CrossValidation:
+    results, scores = zip(*done, strict=True)
     notes += dict.fromkeys(note for result in results for note in result.notes)
     # A fold without a lesion has no Dice.
     headlines = [own.headline for own in results if not np.isnan(own.headline)]
@@ -161,8 +162,8 @@ def _gathered(
             name: summarise_class([score for score in cases if score.class_name == name])
             for name in results[0].classes
         }
-        changes = {"cases": len(data), "classes": classes, "scores": cases, "notes": notes}
-        whole = replace(results[0], scored=scored, **changes)
+        units = results[0].unit, results[0].volume_unit
+        whole = Evaluation(scored, len(data), *units, classes, cases, notes)
         whole.save_cases(folder / CASES_FILE)
     else:
         rows = [row for result in results for row in result.rows]

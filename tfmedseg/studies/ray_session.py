@@ -16,7 +16,7 @@ from tfmedseg.errors import InputError, UsageError
 LOCAL = "local"
 # Keeps other users of this machine out. Ray reads it once in a process.
 _TOKEN = secrets.token_hex()
-_QUIET = {"log_to_driver": False, "logging_level": "ERROR"}
+_QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": "ERROR"}
 
 
 def require_ray() -> None:

@@ -1,13 +1,13 @@
 """`tune`: Ray Tune's ASHA over a recipe's fields, on the training and validation splits."""
 
 import math
+import os
 import shutil
-import sys
 from collections.abc import Callable, Mapping
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from tfmedseg.data import Dataset, load_dataset
 from tfmedseg.data.loading import Location
@@ -23,7 +23,10 @@ from tfmedseg.training.run_folder import require_usable
 
 TRIALS_FILE = "trials.csv"
 _RAY_FOLDER = ".ray"
+_NO_BANNER = {"RAY_AIR_NEW_OUTPUT": "0"}
 _REDUCTION = 3
+# Early on many trials score 0, and then the loss decides.
+_TIE_BREAK = 1e-3
 # ASHA would stop a trial at its limit, before the model is saved; so no trial may reach it.
 _ENDLESS = 10**6
 
@@ -87,7 +90,7 @@ def tune(
     data = data if isinstance(data, Dataset) else data() if callable(data) else load_dataset(data)
     data = without_test_cases(data, also_drawn=True)
     shared_geometry(settings, data)  # Refuses a wrong call before Ray starts.
-    with connect(ray or LOCAL, folder) as cluster, redirect_stdout(sys.stderr):
+    with connect(ray or LOCAL, folder) as cluster, patch.dict(os.environ, _NO_BANNER):
         ended = _search(cluster, data, folder, space, trials, settings, on_trial)
     ended.sort(key=lambda trial: (trial.score is None, -(trial.score or 0), -trial.epochs))
     for path in (folder / _RAY_FOLDER, *(t.folder for t in ended if t.status != "finished")):
@@ -121,7 +124,7 @@ def _search(
     ended: list[Trial] = []
 
     class Listener(tune.Callback):
-        def on_trial_complete(self, trial: Any, **_: Any) -> None:
+        def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
             ended.append(_as_trial(folder, trial))
             if on_trial:
                 on_trial(ended[-1])
@@ -164,8 +167,9 @@ def _run(
 
     def report(row: Mapping[str, float]) -> None:
         scores = (row[name] for name in row if name.startswith("val_") and name != "val_loss")
-        last.update(epoch=row["epoch"], merit=next(scores, -row["val_loss"]))
-        tune.report(dict(last))
+        last.update(epoch=row["epoch"], merit=next(scores, 0) - _TIE_BREAK * row["val_loss"])
+        if row["epoch"] != settings.get("epochs"):  # By then, stopping would save nothing.
+            tune.report(dict(last))
 
     folder = out / tune.get_context().get_trial_name()
     try:

@@ -77,7 +77,7 @@ def _shared_name(names: Sequence[str]) -> str:
 
 
 def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in settings.items():
         is_nested = isinstance(value, dict)
         flat |= _flat(value, f"{prefix}{name}.") if is_nested else {prefix + name: value}
