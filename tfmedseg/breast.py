@@ -15,6 +15,9 @@ from tfmedseg.resize import resize
 THUMBNAIL = 128
 # Tissue lies this far up from the darkest level towards the brightest wide patch.
 TISSUE_LEVEL = 0.08
+# Air is flat. Where this much more of the image lies within a band of white than of black, the
+# file is a negative, as when a MONOCHROME1 image is saved without its header.
+LEAST_AIR, AIR_BAND = 0.15, 0.02
 # In thumbnail cells. Film edges and lettering are thinner than the erosion.
 EROSION = 7
 MARGIN = 7
@@ -33,6 +36,7 @@ class Breast:
     Attributes:
         left, top, right, bottom: In pixels of the image.
         is_mirrored: The chest wall is on the right, and the crop is flipped to put it left.
+        deviation: Of the tissue; below 0 for a negative, which turns it back.
     """
 
     left: int
@@ -79,6 +83,8 @@ def find_breast(grey: np.ndarray, crop: bool = True) -> Breast:
     columns = np.column_stack([np.ceil(columns) - 1, np.floor(columns)]).ravel()
     samples = grey[np.ix_(rows.astype(int), columns.astype(int))].astype(np.float32)
     thumbnail = samples.reshape(THUMBNAIL, 2, THUMBNAIL, 4).mean(axis=(1, 3))
+    sign = -1 if crop and _is_inverted(thumbnail) else 1
+    thumbnail *= sign
     eroded = cv2.erode(thumbnail, np.ones((EROSION, EROSION), np.uint8))
     darkest = thumbnail.min()
     tissue = eroded > darkest + TISSUE_LEVEL * (eroded.max() - darkest)
@@ -92,7 +98,15 @@ def find_breast(grey: np.ndarray, crop: bool = True) -> Breast:
     is_mirrored = bool(2 * np.nonzero(tissue)[1].sum() > (across[0] + across[-1]) * tissue.sum())
     values = thumbnail[tissue]
     deviation = float(max(values.std(), LEAST_DEVIATION * np.ptp(thumbnail))) or 1.0
-    return Breast(left, top, right, bottom, is_mirrored, float(values.mean()), deviation)
+    return Breast(
+        left, top, right, bottom, is_mirrored, sign * float(values.mean()), sign * deviation
+    )
+
+
+def _is_inverted(thumbnail: np.ndarray) -> bool:
+    low, high = thumbnail.min(), thumbnail.max()
+    dark, bright = (np.mean(abs(thumbnail - end) < AIR_BAND * (high - low)) for end in (low, high))
+    return bool(bright > dark + LEAST_AIR)
 
 
 def _extent(counts: np.ndarray, length: int) -> tuple[int, int]:

@@ -88,6 +88,12 @@ def test_doubtful_boxes_are_refused(tmp_path, files, cause):
         tfmedseg.load_dataset(folder(tmp_path, files))
 
 
+def test_an_ignored_image_takes_its_boxes_with_it(tmp_path):
+    folder(tmp_path, {"b.csv": HEADING + "0.png,12,10,36,20\n2.png,1,1,9,9\n"})
+    save(tmp_path / "images" / "2.png", noise(2))
+    assert boxes(tfmedseg.load_dataset(tmp_path, ignore=["images/2.png"])) == [[BOX], []]
+
+
 def test_inbreast_keeps_masses_their_outlines_and_patients(tmp_path):
     for number in (20586908, 20586934):
         name = f"{number}_6c613a14b80a8591_MG_R_CC_ANON.dcm"

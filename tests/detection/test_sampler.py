@@ -45,12 +45,13 @@ def test_some_crops_are_free_of_masses_and_a_batch_repeats(examples):
     np.testing.assert_array_equal(images, sampler.batch(1, 2)[0])
 
 
-def test_the_view_ignores_side_depth_air_and_labels():
+def test_the_view_ignores_side_depth_polarity_air_and_labels():
     def view(image):
         return find_breast(image).view(image, (96, 64))
 
     np.testing.assert_allclose(view(IMAGE[:, ::-1]), view(IMAGE), atol=1e-3)
     np.testing.assert_allclose(view(IMAGE * np.float32(16) - 900), view(IMAGE), atol=1e-3)
+    np.testing.assert_allclose(view(255 - IMAGE), view(IMAGE), atol=1e-3)
     film = np.pad(IMAGE, [(0, 0), (0, 200)])
     cv2.putText(film, "LCC", (320, 40), 0, 0.8, 255, 2)
     assert np.flatnonzero(IMAGE.any(axis=0))[-1] <= find_breast(film).right < 220

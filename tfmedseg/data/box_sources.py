@@ -9,9 +9,10 @@ from tfmedseg.data import names
 from tfmedseg.data.case import Case, Findings
 from tfmedseg.data.labels import UNNAMED_CLASSES
 from tfmedseg.data.manifest import SourceIndex
+from tfmedseg.data.mask_values import MAX_CLASSES
 from tfmedseg.data.settings import DataSettings
 from tfmedseg.errors import InputError
-from tfmedseg.io import Source, read_scan
+from tfmedseg.io import Source, find_scans, read_scan
 from tfmedseg.io.boxes import Boxes
 from tfmedseg.io.boxes_csv import read_box_table
 from tfmedseg.io.boxes_mammography import is_osirix, read_mias, read_osirix
@@ -26,7 +27,11 @@ _MIAS_NAME = re.compile(r"mdb(\d{3})")
 
 
 def find_boxes(
-    files: Sequence[Path], root: Path, sources: list[Source], findings: Findings
+    files: Sequence[Path],
+    root: Path,
+    sources: list[Source],
+    settings: DataSettings,
+    findings: Findings,
 ) -> tuple[Found, list[Source]]:
     """The boxes in `files`, and the sources that can be used."""
     index = SourceIndex(sources)
@@ -46,6 +51,8 @@ def find_boxes(
         *_osirix_boxes(by_kind[".xml"], sources),
     ]
     found, absent = match_boxes(listed, root, index)
+    if absent and settings.ignore:
+        absent = match_boxes(absent, root, SourceIndex(find_scans(root)))[1]
     if absent and len(found) < len(sources):
         findings.problems.append(
             f"{absent[0].path}: no one image is called {absent[0].image}, while other images have "
@@ -97,9 +104,13 @@ def box_cases(
             for source, boxes in found.items()
         }
     else:
-        class_names = given or ("background", *used)
-        if unknown := set(used) - set(class_names[1:]):
-            path = next(iter(found.values())).path
+        class_names, path = given or ("background", *used), next(iter(found.values())).path
+        if class_names[0] in used or len(class_names) > MAX_CLASSES:
+            raise InputError(
+                f"{path}: a box's class is {class_names[0]}, or there are over {MAX_CLASSES - 1} "
+                "classes. Give boxes to lesions alone, and name each one's kind."
+            )
+        if unknown := set(used) - set(class_names):
             raise InputError(f"{path}: class_names lacks {names.listing(sorted(unknown))}.")
     settings = replace(settings, class_names=class_names, mask_values=None)
     is_split = len({boxes.path for boxes in found.values()}) > 1

@@ -122,7 +122,7 @@ def _from_annotations(
             if not settings.ignores(boxes.image)
         ]
     else:
-        found, sources = find_boxes(files, root, sources, findings)
+        found, sources = find_boxes(files, root, sources, settings, findings)
     if required and not (found or documents or findings.problems):
         raise InputError(
             f"{files[0]}: this is no COCO file or table of boxes. Give a data folder or manifest."

@@ -27,7 +27,7 @@ from tfmedseg.model_folder import ModelInfo
 from tfmedseg.parallel import usable_cores
 
 LEFT_TO_CALLER = (
-    "decoding the file to float32 pixels of any range, with air dark, and outlining each box. "
+    "decoding the file to float32 pixels of any range, and outlining each box. "
     "The breast's crop, resizing, normalisation, box decoding and NMS are in the graph"
 )
 _CHECKED_IMAGES = 48
@@ -45,7 +45,9 @@ def export_detector(
     draft_path: Path,
     data: Dataset | None,
 ) -> Agreement:
-    finder = partial(find, network=partial(network, training=False), info=info)
+    def finder(image: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        return find(image, partial(network, training=False), info)
+
     if format == "savedmodel":
         run = _write_saved_model(finder, network, draft_path)
     else:
@@ -124,4 +126,5 @@ def _images(data: Dataset | None) -> Iterator[np.ndarray]:
         return
     for seed, size in enumerate(_GENERATED_SIZES * 2):
         image = mammogram_phantom(size, seed, masses=1 + seed % 3 // 2)[0]
+        image = 255 - image if seed % 5 == 4 else image
         yield image[:, :: -1 if seed % 4 > 1 else 1, np.newaxis].astype(np.float32, order="C")

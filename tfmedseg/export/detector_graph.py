@@ -24,14 +24,16 @@ def find(
     settings, (height, width) = Finding.of(info), info.preprocessing.size
     grey = to_channels(image[tf.newaxis], info.preprocessing)[0, :, :, 0]
     thumbnail = _thumbnail(grey)
+    sign = _sign(thumbnail) if settings.breast else 1.0
+    thumbnail *= sign
     tissue = _tissue(thumbnail) if settings.breast else tf.ones_like(thumbnail)
     (top, bottom), (left, right) = (
         _extent(tf.reduce_sum(tissue, 1 - axis), tf.shape(grey)[axis]) for axis in (0, 1)
     )
-    view = grey[tf.newaxis, top:bottom, left:right, tf.newaxis]
+    view = tf.expand_dims(tf.expand_dims(grey[top:bottom, left:right], 0), 3)
     for side in (height, width):
         view = tf.transpose(_resize_rows(view, side), [0, 2, 1, 3])
-    view, is_mirrored = tf.reshape(view, (1, height, width, 1)), _is_mirrored(tissue)
+    view, is_mirrored = sign * tf.reshape(view, (1, height, width, 1)), _is_mirrored(tissue)
     view = _standardised(tf.where(is_mirrored, tf.reverse(view, [2]), view), thumbnail, tissue)
     boxes, confidences, classes = _suppress(network(view)[0], settings)
 
@@ -57,6 +59,17 @@ def _thumbnail(grey: tf.Tensor) -> tf.Tensor:
         tf.gather(grey, rows // (4 * THUMBNAIL)), columns // (4 * THUMBNAIL), axis=1
     )
     return tf.reduce_mean(tf.reshape(samples, (THUMBNAIL, 2, THUMBNAIL, 4)), axis=(1, 3))
+
+
+def _sign(thumbnail: tf.Tensor) -> tf.Tensor:
+    low, high = tf.reduce_min(thumbnail), tf.reduce_max(thumbnail)
+    dark, bright = (
+        tf.reduce_mean(
+            tf.cast(tf.abs(thumbnail - end) < breast.AIR_BAND * (high - low), tf.float32)
+        )
+        for end in (low, high)
+    )
+    return tf.where(bright > dark + breast.LEAST_AIR, -1.0, 1.0)
 
 
 def _tissue(thumbnail: tf.Tensor) -> tf.Tensor:

@@ -15,9 +15,7 @@ _ROUNDING = 1e-3
 
 
 def text_lines(path: Path) -> list[str]:
-    content = path.read_bytes()
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    return content.decode(encoding, "replace").splitlines()
+    return path.read_text("utf-8-sig", "replace").splitlines()
 
 
 def is_yolo(path: Path) -> bool:
