@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 import socket
 from contextlib import nullcontext
 from importlib.util import find_spec
@@ -16,7 +15,7 @@ from tests import files
 from tfmedseg import Segmenter, load_dataset
 from tfmedseg.errors import InputError, UsageError
 from tfmedseg.inference.batch import BatchJob
-from tfmedseg.studies import Range, cluster, tune
+from tfmedseg.studies import Range, cluster, tune, tuning
 from tfmedseg.studies.ray_session import session
 
 pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="the ray extra is not installed")
@@ -47,24 +46,47 @@ def nodes():
             proxy.accept()
 
 
-def test_trials_never_see_the_test_split_and_the_best_is_kept(nodes, command, tmp_path):
+def test_a_trial_trains_with_its_draw_and_never_sees_the_test_split(nodes, command, tmp_path):
     root, out = files.phantoms(tmp_path / "data", 12), tmp_path / "out"
     held = {example.facts.digest for example in load_dataset(root).test}
     tiny = (
-        "--model unet --option filters=4 --option levels=2 --size 32 --epochs 2 --trials 2".split()
+        "--model unet --option filters=4 --option levels=2 --size 32 --epochs 2 --trials 1".split()
     )
     search = "--search learning_rate=1e-4:1e-2:log --search batch_size=2,4".split()
     done = command("tune", root, "--out", out, "--ray", nodes.address, *tiny, *search, "--json")
-    best, other = json.loads(done.stdout)["trials"]
+    (best,) = json.loads(done.stdout)["trials"]
     assert (best["status"], best["epochs"]) == ("finished", 2)
-    assert (other["status"], other["epochs"]) in [("stopped", 1), ("finished", 2)]
-    assert (other["score"] or 0) <= best["score"]
-    assert os.path.exists(other["folder"]) == (other["status"] == "finished")
     info = Segmenter.load(best["folder"]).info
     assert held and not held & {digest for split in info.cases.values() for digest in split}
     assert best["settings"].items() <= info.training["recipe"].items()
     assert 1e-4 <= best["settings"]["learning_rate"] <= 1e-2
-    assert len((out / "trials.csv").read_text().splitlines()) == 3
+    assert len((out / "trials.csv").read_text().splitlines()) == 2
+
+
+def test_poor_trials_stop_early_and_a_failed_one_ends_no_other(nodes, tmp_path, monkeypatch):
+    def run_without_networks(drawn, **arguments):
+        from tfmedseg.studies import tuning as in_worker
+
+        def train(data, folder, on_epoch, epochs, **_):
+            folder.mkdir()
+            score = {"trial-1": 0.8, "trial-2": 0.9, "trial-3": 0.1}.get(folder.name)
+            if not score:
+                raise InputError("the loss became NaN")
+            for epoch in range(1, epochs + 1):
+                on_epoch({"epoch": epoch, "val_loss": 1, "val_dice": score})
+            return score
+
+        in_worker.train = train
+        in_worker.evaluate = lambda data, score, split: SimpleNamespace(headline=score)
+        in_worker._run(drawn, **arguments)
+
+    monkeypatch.setattr(tuning, "_run", run_without_networks)
+    data, out = files.phantoms(tmp_path / "data", 12), tmp_path / "out"
+    trials = tune(data, out, trials=4, epochs=9, ray=nodes.address).trials
+    ends = {trial.folder.name: (trial.status, trial.epochs) for trial in trials}
+    assert (trials[0].folder.name, trials[0].score, trials[0].epochs) == ("trial-2", 0.9, 9)
+    assert (ends["trial-3"], ends["trial-4"]) == (("stopped", 1), ("failed", 0))
+    assert all(trial.folder.exists() == (trial.status == "finished") for trial in trials)
 
 
 @pytest.mark.parametrize(
@@ -122,3 +144,12 @@ def test_an_input_that_kills_its_worker_takes_no_other_with_it(segmenter, tmp_pa
     outcomes = list(cluster.predict_on_cluster(job, files.PRESET, "unused"))
     assert [outcome.name for outcome in outcomes if outcome.error] == ["1.png"]
     assert (len(outcomes), len(list(tmp_path.glob("out/*.png")))) == (9, 8)
+
+
+def test_a_wrong_address_is_refused_at_once(tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        scan = files.save(tmp_path / "a.png", files.noise(0))
+        where = "--out", tmp_path / "out", "--ray", f"127.0.0.1:{deaf.getsockname()[1]}"
+        done = files.run("predict", scan, "--model", files.PRESET, *where, timeout=60)
+    assert done.returncode == 1 and done.stderr.endswith("refused). Check --ray.\n")

@@ -102,10 +102,12 @@ class Comparison:
     def tables(self) -> list[Table]:
         caption = f"Scored {self.scored}: {len(self.cases)} cases of {self.patients} patients."
         tables = [Table.of(caption, [self._variant_cells(own) for own in self.variants])]
-        caption = (
-            f"Differences in {self.title}; p is corrected by Holm's method. The interval and the "
-            "t-test cover patients and seeds; the rest cover patients only."
+        covered = (
+            "The interval and the t-test cover patients and seeds; the rest cover patients only."
+            if all(len(own.runs) > 1 for own in self.variants)
+            else "Training noise is not covered where a variant has one seed."
         )
+        caption = f"Differences in {self.title}; p is corrected by Holm's method. {covered}"
         if self.contrasts:
             tables.append(Table.of(caption, [_contrast_cells(own) for own in self.contrasts]))
         return tables

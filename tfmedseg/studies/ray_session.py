@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import socket
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -39,8 +40,11 @@ def session(address: str) -> Iterator[Any]:
         stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints lost nodes among results.
         stack.callback(ray.shutdown)
         try:
+            host, _, port = address.rpartition(":")
+            if port.isdigit() and "/" not in host:  # Ray itself would wait for minutes.
+                socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
             ray.init(address, **options, **_QUIET)
-        except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
             cause = str(error).partition("\n")[0]
             raise InputError(f"{address}: Ray cannot be used ({cause}). Check --ray.") from error
         os.environ["HOME"] = home

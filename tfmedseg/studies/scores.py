@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -115,9 +116,11 @@ def _read(path: Path) -> Scores:
     try:
         if stored.pop("format_version") <= _FORMAT_VERSION:
             rows = [Row(**row) for row in stored["rows"]]
-            for row in rows:
-                row.metrics.update({name: float(value) for name, value in row.metrics.items()})
-            return Scores(**{**stored, "cost": Cost(**stored["cost"]), "rows": rows})
+            scores = Scores(**{**stored, "cost": Cost(**stored["cost"]), "rows": rows})
+            numbers = [n for row in rows for n in (row.truth, row.patient, *row.metrics.values())]
+            if not all(map(math.isfinite, [scores.cost.milliseconds, *numbers])):
+                raise ValueError("a number is missing")
+            return scores
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(
             f"{path}: it is damaged ({error!r}). Delete it, and run evaluate again."
