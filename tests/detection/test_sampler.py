@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -6,9 +8,11 @@ import tfmedseg
 from tests.files import save
 from tfmedseg.box_geometry import overlaps
 from tfmedseg.breast import find_breast
-from tfmedseg.data import Augmentation
+from tfmedseg.data import Augmentation, Dataset
 from tfmedseg.data.box_sampler import BoxSampler, Cropping
 from tfmedseg.mammogram_phantom import mammogram_phantom
+from tfmedseg.training.run_folder import Plan
+from tfmedseg.training.tasks.detection import TASK
 
 IMAGE = mammogram_phantom((300, 200))[0]
 
@@ -55,3 +59,17 @@ def test_the_view_ignores_side_depth_polarity_air_and_labels():
     film = np.pad(IMAGE, [(0, 0), (0, 200)])
     cv2.putText(film, "LCC", (320, 40), 0, 0.8, 255, 2)
     assert np.flatnonzero(IMAGE.any(axis=0))[-1] <= find_breast(film).right < 220
+
+
+def test_the_papers_recipe_trains_on_whole_images(examples):
+    data = Dataset(examples, ("background", "lesion"))
+    recipe = TASK.fitted(TASK.recipe("paper", "yolo11n", data), "yolo11n", data)
+    plan = Plan("yolo11n", {}, replace(recipe, batch_size=4), None, 0, None, {}, "")
+    info = TASK.describe(plan, data)
+    images, tables = TASK.batches(data.train, plan, info).batch(0, 0)
+    assert images.shape == (4, 640, 640, 1) and tables[..., 4].max() == 1
+    assert (info.threshold, info.settings["contour"], info.settings["breast"]) == (
+        0.4,
+        "paper",
+        False,
+    )

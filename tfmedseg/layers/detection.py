@@ -49,7 +49,7 @@ class BoxDecoder(layers.Layer):
         logits = ops.concatenate(rows, axis=1)
         bins = ops.reshape(logits[..., : 4 * BINS], (-1, len(anchors), 4, BINS))
         cells = ops.sum(ops.softmax(bins) * np.arange(BINS, dtype=np.float32), axis=-1)
-        steps = anchors[:, 2:] * np.float32([-1, -1, 1, 1])
+        steps = anchors[:, 2:] * np.array([-1, -1, 1, 1], np.float32)
         corners = cells * steps + np.tile(anchors[:, :2], 2)
         places = ops.broadcast_to(anchors, (ops.shape(logits)[0], *anchors.shape))
         return ops.concatenate([corners, places, logits], axis=-1)
