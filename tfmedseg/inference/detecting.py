@@ -79,7 +79,8 @@ class Detection(Segmentation):
             cv2.rectangle(picture, (left, top), (right - 1, bottom - 1), *pen)
             height = round(16 * max(scale, 0.6))
             place = left, top - height // 3 if top > 2 * height else bottom + height
-            cv2.putText(picture, f"{confidence:.2f}", place, 0, height / 28, *pen)
+            if confidence < 1:  # A box that the user gave has none to show.
+                cv2.putText(picture, f"{confidence:.2f}", place, 0, height / 28, *pen)
         return picture
 
     def _painted(self, canvas: np.ndarray, values: np.ndarray) -> np.ndarray:
