@@ -26,7 +26,7 @@ from tfmedseg.export.tflite import tflite_predictor
 from tfmedseg.model_folder import preset_names, write_info
 from tfmedseg.models import ARCHITECTURES
 from tfmedseg.phantom import ultrasound_phantom
-from tfmedseg.preprocessing import Preprocessing
+from tfmedseg.preprocessing import Preprocessing, Tiling
 
 IMAGE = ultrasound_phantom((150, 210))[0]
 SERVE_WITHOUT_US = """
@@ -153,3 +153,26 @@ def test_a_new_int8_calibration(tmp_path):
     export = export_model(files.PRESET, "tflite", tmp_path / "a.tflite", "int8", data)
     assert export.agreement.dice >= 0.98
     assert export.size_bytes < 4e6
+
+
+@pytest.mark.parametrize("format", ["tflite", "savedmodel"])
+@pytest.mark.parametrize("rank", [2, 3])
+def test_the_sliding_window_is_in_the_export(rank, format, tmp_path):
+    keras.utils.set_random_seed(0)
+    if rank == 2:
+        data, steps = (
+            files.tiles(tmp_path / "data", 3),
+            Preprocessing((64, 96), 3, tiling=Tiling(None, 0.2, 32)),
+        )
+    else:
+        data = files.volumes(tmp_path / "data", 3, (21, 40, 13), ("ct", "pet"))
+        steps = Preprocessing((16, 16, 16), 2, "window", (50, 0), (10, 0), ("ct", "pet"), Tiling())
+    model = slim("mcrip-unet", (*steps.size, steps.channels), classes=3)
+    logits = model.get_layer("logits")
+    logits.set_weights([logits.kernel * 50, logits.bias * 0])
+    data = load_dataset(data)
+    Segmenter.from_model(model, data, steps).save(tmp_path / "model")
+    export = export_model(tmp_path / "model", format, tmp_path / "out", data=data)
+    assert export.agreement.probability_gap < 1e-4
+    if format == "tflite":
+        assert b"Flex" not in export.path.read_bytes()

@@ -12,6 +12,7 @@ from tfmedseg.cli.evaluate import evaluate
 from tfmedseg.cli.export import export
 from tfmedseg.cli.inspect import inspect
 from tfmedseg.cli.listing import list_models
+from tfmedseg.cli.outline import outline
 from tfmedseg.cli.predict import predict
 from tfmedseg.cli.register import register
 from tfmedseg.cli.train import train
@@ -37,5 +38,5 @@ def _main(
 
 app.command()(demo)
 app.command("list")(list_models)
-for command in (inspect, train, predict, evaluate, export, compare, cv, tune, register):
+for command in (inspect, train, predict, evaluate, export, outline, compare, cv, tune, register):
     app.command()(command)

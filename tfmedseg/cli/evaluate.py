@@ -21,6 +21,7 @@ def evaluate(
     ] = None,
     split: Annotated[str | None, Option(help="train, val, test or all.")] = None,
     cases: Annotated[Path | None, Option(help="Write each case's scores to this CSV.")] = None,
+    froc: Annotated[Path | None, Option(help="Write a detector's FROC curve here.")] = None,
     report: options.Report = None,
     as_json: options.Json = False,
     *,
@@ -42,6 +43,8 @@ def evaluate(
     if report:
         require_replaceable(report)
     segmenter = None if model is None else Segmenter.load(model, **running.settings())
+    if froc and not (segmenter and segmenter.info.task == "detection"):
+        raise UsageError("--froc needs a detector as --model.")
     values = (
         options.parse_pairs(prediction_values.split(","), "--prediction-values")
         if prediction_values
@@ -62,6 +65,8 @@ def evaluate(
         print_detection(result)
     if cases:
         result.save_cases(cases)
+    if froc:
+        result.save_froc(froc)
     # `compare` takes stored scores for the model's own, so an ensemble of views stores none.
     if segmenter and segmenter.folder and not (running.has_views or is_preset(segmenter.folder)):
         print_notes(store_scores(segmenter.folder, scores_of(result, dataset, segmenter, split)))

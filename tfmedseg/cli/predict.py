@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _MOST_ROWS = 20
 
 
+@options.with_groups
 def predict(
     inputs: Annotated[list[Path], Argument(help="Images, volumes, slides, or folders of them.")],
     model: Annotated[str, Option(help=options.MODEL_HELP)],
@@ -25,12 +26,13 @@ def predict(
         Option("--format", help="png, nifti, dicom-seg or geojson; repeatable."),
     ] = None,
     pixel_size: Annotated[str | None, Option(help="In mm, in place of the files' own.")] = None,
-    tta: Annotated[bool, Option("--tta", help="Average over mirrored and turned views.")] = False,
-    ensemble: Annotated[int | None, Option(help="Or over ECE-Net's 3 or 5 views.")] = None,
-    combine: Annotated[str, Option(help="The views, by mean or vote.")] = "mean",
-    ray: Annotated[str | None, Option(help="Spread over this cluster.", metavar="ADDRESS")] = None,
-    runtime: options.RuntimeName = "auto",
+    melanoma: Annotated[
+        bool, Option("--melanoma", help="Also outline the regions that tumour nuclei fill.")
+    ] = False,
+    ray: options.Ray = None,
     as_json: options.Json = False,
+    *,
+    running: options.ModelOptions,
 ) -> None:
     """Write a mask for each image, at the image's own size, and a table of regions."""
     from tfmedseg.inference import Segmenter
@@ -38,9 +40,16 @@ def predict(
     from tfmedseg.io.signature import REGIONS_FILE
 
     spacing = options.parse_numbers(pixel_size, "--pixel-size")
-    how: dict[str, Any] = {"runtime": runtime, "tta": ensemble or tta, "combine": combine}
+    how: dict[str, Any] = running.settings()
     segmenter = Segmenter.load(model, **how)
-    job = BatchJob(inputs, out, segmenter.info, formats or (), overlay, {"progress": not as_json})
+    info = segmenter.info
+    if melanoma:
+        from tfmedseg.inference.melanoma import require_melanoma_model
+
+        tiling = info.preprocessing.tiling
+        names = info.class_names if info.splits_nuclei else ()
+        require_melanoma_model(names, spacing or (tiling.spacing if tiling else None))
+    job = BatchJob(inputs, out, info, formats or (), overlay, melanoma, progress=not as_json)
     if ray:
         from tfmedseg.studies.cluster import predict_on_cluster
 
@@ -57,15 +66,15 @@ def predict(
             errors.append(str(outcome.error))
             complain(outcome.error)
         done += not outcome.error
-        if segmenter.info.splits_nuclei:
+        if info.splits_nuclei:
             counts += [{"image": outcome.name, "nuclei": outcome.counts}] * (not outcome.error)
-        if as_json or (not counts and len(regions) <= _MOST_ROWS):
+        elif as_json or len(regions) <= _MOST_ROWS:
             regions += [{"image": outcome.name, **asdict(region)} for region in outcome.regions]
     if as_json:
         print_json({"done": done, "errors": errors, "regions": regions, "counts": counts})
     elif done:
         if counts:
-            _print_counts(counts[:_MOST_ROWS], segmenter.info.class_names[1:])
+            _print_counts(counts[:_MOST_ROWS], info.class_names[1:])
         elif regions:
             headings = ["Image", "Class", "Size", "Longest diameter", "Confidence"]
             print_table(headings, map(_row, regions[:_MOST_ROWS]))

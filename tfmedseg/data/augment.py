@@ -50,7 +50,7 @@ class Augmentation:
 
         That is the whole image, or with `centre` (row, column) the patch around it.
         """
-        linear, after = self._turn_and_scale(rng), np.array(size[::-1])
+        linear, after = self.turn_and_scale(rng), np.array(size[::-1])
         if centre is None:
             before = np.array(labels.shape[::-1])
             linear = np.diag(after) @ linear @ np.diag(1 / before)
@@ -86,7 +86,7 @@ class Augmentation:
             volume, labels = volume[::-1], labels[::-1]
         return self._volume_look(volume, rng), labels
 
-    def _turn_and_scale(self, rng: np.random.Generator) -> np.ndarray:
+    def turn_and_scale(self, rng: np.random.Generator) -> np.ndarray:
         angle = np.radians(rng.uniform(-self.rotation, self.rotation))
         if not self.upright:
             angle += rng.integers(4) * np.pi / 2

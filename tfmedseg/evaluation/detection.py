@@ -13,7 +13,7 @@ from tfmedseg.data import Dataset, Example
 from tfmedseg.data.box_truth import have_outlines, true_boxes
 from tfmedseg.evaluation.detection_tables import score_table
 from tfmedseg.evaluation.matching import Tally, coco_precision
-from tfmedseg.evaluation.scoring import _score_case, class_order
+from tfmedseg.evaluation.scoring import class_order, score_case
 from tfmedseg.evaluation.selection import Selection
 from tfmedseg.evaluation.summary import CaseScore, summarise_class
 from tfmedseg.inference import Segmenter
@@ -135,7 +135,7 @@ def look_at(data: Dataset, segmenter: Segmenter, examples: Sequence[Example]) ->
         scores: Iterator[CaseScore] = iter(())
         if is_outlined:
             name, mask = example.name, order[result.mask]
-            scores = _score_case(name, example, scan, mask, data.class_names, is_metric)
+            scores = score_case(name, example, scan, mask, data.class_names, is_metric)
         found = result.candidates._replace(classes=order[result.candidates.classes])
         return Seen(true_boxes(example, scan), found, list(scores))
 

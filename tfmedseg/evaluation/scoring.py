@@ -109,7 +109,7 @@ def evaluate(
     def score(item: tuple[Example, Predicted]) -> list[CaseScore]:
         example, (scan, mask) = item
         name = example.name if len(data.roots) == 1 else f"{example.root.name}/{example.name}"
-        return list(_score_case(name, example, scan, mask, data.class_names, all(has_spacing)))
+        return list(score_case(name, example, scan, mask, data.class_names, all(has_spacing)))
 
     scores = [s for own in ordered_map(score, zip(examples, predicted, strict=True)) for s in own]
     classes = {
@@ -153,7 +153,7 @@ def _read(folder: PredictionFolder, example: Example) -> Predicted:
     return scan, folder.read(example, scan)
 
 
-def _score_case(
+def score_case(
     name: str,
     example: Example,
     scan: Scan,

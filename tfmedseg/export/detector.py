@@ -59,8 +59,8 @@ def _write_tflite(finder: Finder, info: ModelInfo, precision: str, path: Path) -
     def of_one(image: tf.Tensor) -> list[tf.Tensor]:
         return [output[tf.newaxis] for output in finder(image[0])]
 
-    function = tflite._frozen(of_one, tf.TensorSpec((1, None, None, None), name="image"))
-    content = described(tflite._convert(function, precision == "float16"), info, OUTPUTS)
+    function = tflite.frozen(of_one, tf.TensorSpec((1, None, None, None), name="image"))
+    content = described(tflite.convert(function, precision == "float16"), info, OUTPUTS)
     write_bytes(path, content)
     return Interpreter(model_content=content, num_threads=usable_cores()).get_signature_runner()
 
@@ -83,13 +83,13 @@ def _write_saved_model(finder: Finder, network: keras.Model, folder: Path) -> Ru
             autograph=False,
         ),
         "serving_bytes": tf.function(
-            lambda image_bytes: of_each(saved_model._decode, image_bytes),
+            lambda image_bytes: of_each(saved_model.decode, image_bytes),
             [tf.TensorSpec((None,), tf.string, name="image_bytes")],
             autograph=False,
         ),
     }
     tf.saved_model.save(module, str(folder), signatures)
-    saved_model._write_warm_up(folder / saved_model._WARM_UP_FILE, next(_images(None)))
+    saved_model.write_warm_up(folder, next(_images(None)))
     loaded = tf.saved_model.load(str(folder))
     return lambda image: loaded.signatures["serving_default"](image=tf.constant(image))
 

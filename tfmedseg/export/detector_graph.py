@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfmedseg import breast
 from tfmedseg.box_geometry import CLASS_LOGITS, CORNERS
 from tfmedseg.breast import THUMBNAIL
-from tfmedseg.export.graph import _resize_rows, to_channels
+from tfmedseg.export.graph import resize_rows, to_channels
 from tfmedseg.inference.finding import CANDIDATES, LEAST_CONFIDENCE, Finding
 from tfmedseg.model_folder import ModelInfo
 
@@ -32,7 +32,7 @@ def find(
     )
     view = tf.expand_dims(tf.expand_dims(grey[top:bottom, left:right], 0), 3)
     for side in (height, width):
-        view = tf.transpose(_resize_rows(view, side), [0, 2, 1, 3])
+        view = tf.transpose(resize_rows(view, side), [0, 2, 1, 3])
     view, is_mirrored = sign * tf.reshape(view, (1, height, width, 1)), _is_mirrored(tissue)
     view = _standardised(tf.where(is_mirrored, tf.reverse(view, [2]), view), thumbnail, tissue)
     boxes, confidences, classes = _suppress(network(view)[0], settings)

@@ -7,7 +7,6 @@ from pathlib import Path
 from tfmedseg.data import Dataset, load_dataset
 from tfmedseg.errors import InputError, UsageError
 from tfmedseg.export.agreement import Agreement, can_quantise
-from tfmedseg.export.splice import is_export
 from tfmedseg.io.atomic import atomic_path
 from tfmedseg.model_folder import PRECISIONS, TFLITE_FILE, locate, read_info
 from tfmedseg.models import load_model
@@ -91,6 +90,8 @@ def _check_call(format: str, out: Path, precision: str, is_calibrated: bool) -> 
         raise UsageError("A SavedModel is float32. Leave out --precision, or export to tflite.")
     if precision == "int8" and not is_calibrated:
         raise UsageError("This model has no int8 calibration yet. Give --data to make one.")
+    from tfmedseg.export.splice import is_export
+
     is_free = out.is_dir() if format == "savedmodel" else out.is_file() and is_export(out)
     if out.exists() and not is_free:
         raise UsageError(f"{out}: something else is there already. Choose another --out.")

@@ -12,7 +12,7 @@ from tfmedseg.preprocessing import LEAST_DEVIATION, WINDOW_REACH, Preprocessing
 def prepare(image: tf.Tensor, steps: Preprocessing) -> tf.Tensor:
     """From uint8 (batch, height, width, 1, 3 or 4) to the network's input."""
     for size in steps.size:
-        image = tf.transpose(_resize_rows(image, size), [0, 2, 1, 3])
+        image = tf.transpose(resize_rows(image, size), [0, 2, 1, 3])
     image = tf.reshape(to_channels(image, steps), [-1, *steps.size, steps.channels])
     return standardise(image, steps)
 
@@ -73,7 +73,7 @@ def _interpolation(old: int, new: tf.Tensor) -> tf.Tensor:
     return tf.maximum(1 - tf.abs(centres[:, tf.newaxis] - tf.range(old, dtype=tf.float32)), 0.0)
 
 
-def _resize_rows(image: tf.Tensor, size: int) -> tf.Tensor:
+def resize_rows(image: tf.Tensor, size: int) -> tf.Tensor:
     """`tfmedseg.resize.resize` for the rows, since TFLite's own resize does not average.
 
     Each new pixel is the mean of the old ones under a box. Where the axis grows the box is

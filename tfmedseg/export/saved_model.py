@@ -23,7 +23,7 @@ def write_saved_model(network: keras.Model, info: ModelInfo, folder: Path) -> No
 
     def segment_encoded(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
         picture = tf.TensorSpec((None, None, 3))
-        return segment(tf.map_fn(_decode, image_bytes, fn_output_signature=picture))
+        return segment(tf.map_fn(decode, image_bytes, fn_output_signature=picture))
 
     raw = windows.input_spec(info.preprocessing, None)
     encoded = tf.TensorSpec((None,), tf.string, name="image_bytes")
@@ -33,7 +33,7 @@ def write_saved_model(network: keras.Model, info: ModelInfo, folder: Path) -> No
     if info.preprocessing.rank == 2:
         signatures["serving_bytes"] = tf.function(segment_encoded, [encoded], autograph=False)
     tf.saved_model.save(module, str(folder), signatures)
-    _write_warm_up(folder / _WARM_UP_FILE, next(samples_for(None, info))[0])
+    write_warm_up(folder, next(samples_for(None, info))[0])
 
 
 def saved_model_predictor(folder: Path) -> Predictor:
@@ -46,7 +46,7 @@ def saved_model_predictor(folder: Path) -> Predictor:
     return predict
 
 
-def _decode(content: tf.Tensor) -> tf.Tensor:
+def decode(content: tf.Tensor) -> tf.Tensor:
     """On a scale of 0 to 255, without dropping the low byte of a 16-bit PNG."""
     return tf.cond(
         tf.io.is_jpeg(content),
@@ -55,10 +55,11 @@ def _decode(content: tf.Tensor) -> tf.Tensor:
     )
 
 
-def _write_warm_up(path: Path, scan: np.ndarray) -> None:
+def write_warm_up(folder: Path, scan: np.ndarray) -> None:
+    path = folder / _WARM_UP_FILE
     requests: dict[str, tuple[str, object]] = {"serving_default": ("image", scan[np.newaxis])}
     if scan.ndim == 3:
-        requests["serving_bytes"] = "image_bytes", [tf.io.encode_png(scan).numpy()]
+        requests["serving_bytes"] = "image_bytes", [tf.io.encode_png(scan.astype(np.uint8)).numpy()]
     path.parent.mkdir()
     with tf.io.TFRecordWriter(str(path)) as writer:
         for signature, (name, value) in requests.items():

@@ -5,6 +5,7 @@ Joining keeps the network exactly as the model folder runs it.
 """
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from tfmedseg.model_folder import ModelInfo
+
+_OUTPUTS = ("mask", "probabilities")
 
 
 def splice(before: bytes, network: bytes, after: bytes, info: ModelInfo) -> bytes:
@@ -23,21 +26,21 @@ def splice(before: bytes, network: bytes, after: bytes, info: ModelInfo) -> byte
     (coarse,) = _append(model, network, [prepared])
     mask, probabilities = _append(model, after, [coarse, image])
     graph.outputs = [mask, probabilities]
-    return _described(model, info)
+    return _described(model, info, _OUTPUTS)
 
 
-def described(content: bytes, info: ModelInfo) -> bytes:
-    """Gives a graph from image to mask and probabilities its signature and class names."""
-    return _described(schema.ModelT.InitFromPackedBuf(content), info)
+def described(content: bytes, info: ModelInfo, outputs: Sequence[str] = _OUTPUTS) -> bytes:
+    """Gives a graph from an image to `outputs` its signature and class names."""
+    return _described(schema.ModelT.InitFromPackedBuf(content), info, outputs)
 
 
-def _described(model: Any, info: ModelInfo) -> bytes:
+def _described(model: Any, info: ModelInfo, outputs: Sequence[str]) -> bytes:
     graph = model.subgraphs[0]
-    (image,), (mask, probabilities) = graph.inputs, graph.outputs
+    (image,) = graph.inputs
     signature = schema.SignatureDefT()
     signature.signatureKey = "serving_default"
     signature.inputs = _name(graph, image=image)
-    signature.outputs = _name(graph, mask=mask, probabilities=probabilities)
+    signature.outputs = _name(graph, **dict(zip(outputs, graph.outputs, strict=True)))
     model.signatureDefs = [signature]
     model.metadata = [_metadata(model, info)]
     return packed(model)

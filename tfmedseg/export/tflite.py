@@ -29,14 +29,14 @@ def convert_network(
     """The network alone, for one image. int8 takes its ranges from `data`."""
     shape = (*steps.size, steps.channels)
     network, image = for_inference(model, shape), tf.TensorSpec((1, *shape), name="image")
-    content = _convert(_frozen(lambda x: network(x, training=False), image), precision == "float16")
+    content = convert(frozen(lambda x: network(x, training=False), image), precision == "float16")
     if not (data and precision == "int8"):
         return content
     with warnings.catch_warnings(action="ignore"):
         return quantise(content, calibration_images(data, steps))
 
 
-def _convert(function: Any, as_float16: bool = False) -> bytes:
+def convert(function: Any, as_float16: bool = False) -> bytes:
     """Builtin ops only, float32 in and out."""
     converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
     if as_float16:
@@ -60,7 +60,7 @@ def self_contained(network: bytes, info: ModelInfo) -> bytes:
         return outputs["mask"], outputs["probabilities"]
 
     return splice(
-        _convert(_frozen(before, image)), network, _convert(_frozen(after, coarse, image)), info
+        convert(frozen(before, image)), network, convert(frozen(after, coarse, image)), info
     )
 
 
@@ -71,11 +71,11 @@ def with_sliding_window(network: keras.Model, info: ModelInfo, precision: str) -
         outputs = windows.segment(image, lambda x: network(x, training=False), info)
         return outputs["mask"], outputs["probabilities"]
 
-    function = _frozen(segment, windows.input_spec(info.preprocessing, 1))
-    return described(_convert(function, precision == "float16"), info)
+    function = frozen(segment, windows.input_spec(info.preprocessing, 1))
+    return described(convert(function, precision == "float16"), info)
 
 
-def _frozen(function: Callable[..., Any], *inputs: tf.TensorSpec) -> Any:
+def frozen(function: Callable[..., Any], *inputs: tf.TensorSpec) -> Any:
     traced = tf.function(function, autograph=False).get_concrete_function(*inputs)
     return convert_variables_to_constants_v2(traced, lower_control_flow=False)
 

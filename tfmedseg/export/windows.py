@@ -30,15 +30,16 @@ def segment(scan: tf.Tensor, network: Network, info: ModelInfo) -> dict[str, tf.
         graph.to_channels(values, steps) if steps.rank == 2 else values, steps
     )
 
-    def on_window(window: tf.Tensor) -> tf.Tensor:
+    def on_one(window: tf.Tensor) -> tf.Tensor:
         return network(tf.reshape(window, [scan.shape[0] or -1, *steps.size, steps.channels]))
 
+    on_window: Network = on_one
     for axis in range(steps.rank, 0, -1):
-        on_window = _sliding(on_window, axis, steps, info.output_channels)  # type: ignore[assignment]
+        on_window = _sliding(on_window, axis, steps)
     return graph.decide(on_window(values), info.threshold, info.output_channels)
 
 
-def _sliding(inner: Network, axis: int, steps: Preprocessing, classes: int) -> Network:
+def _sliding(inner: Network, axis: int, steps: Preprocessing) -> Network:
     """Lets `inner`, which takes one window's length along `axis`, take any length."""
     assert steps.tiling
     side, alignment, rank = steps.size[axis - 1], steps.tiling.alignment, steps.rank + 2
@@ -70,6 +71,6 @@ def _sliding(inner: Network, axis: int, steps: Preprocessing, classes: int) -> N
         _, total, cover = tf.while_loop(
             lambda index, *_: index <= gaps, add, (0, zero, zero), (tf.TensorShape([]), free, free)
         )
-        return tf.ensure_shape(part(total / cover, before, length), [*free[:-1], classes])
+        return part(total / cover, before, length)
 
     return slide

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from tfmedseg.errors import InputError, TfmedsegError, UsageError
 from tfmedseg.inference.inputs import PixelSize, sources_for
+from tfmedseg.inference.nuclei import Nuclei
 from tfmedseg.inference.regions import Region
 from tfmedseg.inference.segmentation import Segmentation
 from tfmedseg.inference.segmenter import Segmenter
@@ -53,9 +54,10 @@ class BatchJob:
         info: ModelInfo,
         formats: Sequence[str] = (),
         overlay: bool = False,
-        slide_options: Mapping[str, Any] | None = None,
+        melanoma: bool = False,
+        progress: bool = False,
     ) -> None:
-        self._info, self._slide_options = info, dict(slide_options or {})
+        self._info, self._melanoma, self._progress = info, melanoma, progress
         is_volume = info.preprocessing.rank == 3
         formats = formats or ["nifti" if is_volume else "png"]
         if is_volume and {"png", "geojson"} & set(formats):
@@ -146,6 +148,8 @@ class BatchJob:
                         frame.save(self._claim(plane + suffix))
                 if self._overlay:
                     frame.save_overlay(self._claim(f"{plane}.overlay.png"))
+                if self._melanoma and isinstance(frame, Nuclei):
+                    frame.save_melanoma_regions(self._claim(f"{plane}.melanoma.geojson"))
             for suffix in whole:
                 result.save(self._claim(stem + suffix))
         except TfmedsegError as error:
@@ -157,9 +161,13 @@ class BatchJob:
         try:
             for suffix in (".tiff", ".geojson"):
                 self._claim(stem + suffix)
-            options = {"pixel_size": pixel_size, "overlay": self._overlay, **self._slide_options}
             result = segmenter.predict_slide(
-                self.sources[index].files[0], self.out / stem, **options
+                self.sources[index].files[0],
+                self.out / stem,
+                pixel_size=pixel_size,
+                overlay=self._overlay,
+                melanoma=self._melanoma,
+                progress=self._progress,
             )
         except TfmedsegError as error:
             return Outcome(self._name(index), error=error)

@@ -20,6 +20,7 @@ from tfmedseg.inference.volume import VolumeSegmentation
 from tfmedseg.io import Scan
 from tfmedseg.io.scan import spacing_from
 from tfmedseg.model_folder import FOLDS_FILE, ModelInfo, locate, read_info
+from tfmedseg.models.registry import PLUS
 from tfmedseg.parallel import ordered_map
 from tfmedseg.preprocessing import Preprocessing
 
@@ -105,7 +106,7 @@ class Segmenter:
         """Wraps a model that was fitted on `data`'s batches, with their preprocessing."""
         runtime = KerasRuntime(model)
         info = data.describe_model(
-            model.name, preprocessing or data.prepared_for(runtime.input_shape)
+            model.name.replace(PLUS, "+"), preprocessing or data.prepared_for(runtime.input_shape)
         )
         segmenter = cls(info, runtime)
         output = runtime(data.train.sampler(1, info.preprocessing).batch(0, 0)[0])

@@ -33,8 +33,8 @@ def read_scan(source: str | PathLike[str] | Source) -> Scan:
     path = files[0]
     if path.name.lower().endswith(SLIDE_SUFFIXES) and path.exists():
         raise InputError(
-            f"{path}: a whole slide is not read into memory. Segment it with tfmedseg predict or "
-            "Segmenter.predict_slide; to train or score, cut tiles from it."
+            f"{path}: a whole slide is not read into memory. Stream it through a tiled model, such "
+            "as nuclei, with predict or predict_slide. To train or score, cut tiles from it."
         )
     # pydicom and nibabel load on demand: each would double the start-up time for a PNG.
     with decoding(path if len(files) == 1 else path.parent):

@@ -28,8 +28,16 @@ def is_own_output(path: Path) -> bool:
             claim = read_description(path)
             return claim.startswith(SOFTWARE) and claim == signature(read_scan(path).pixels)
         if path.suffix.lower() == ".geojson":
+            from tfmedseg.io import geojson
+
+            if geojson.is_as_written(path):
+                return True
             document = json.loads(path.read_bytes())
             return bool(document["software"] == signature(document["features"]))
+        if path.suffix.lower() == ".tiff":
+            from tfmedseg.io import slide_mask
+
+            return slide_mask.is_as_written(path)
         if path.suffix.lower() == ".dcm":
             from pydicom import dcmread
 

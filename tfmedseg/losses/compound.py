@@ -20,6 +20,8 @@ class BoundaryAwareLoss(SegmentationLoss):
         inner_boundary: Use the paper's boundary, the mask minus its erosion. It holds only
             foreground and so rewards spilling over; the default band lies on both sides.
         presence_weight: Weight of a term on whether the image holds a lesion at all.
+        empty_weight: Weight of the Dice term where a mask is empty. Less finds more lesions, and
+            raises more false alarms.
     """
 
     def __init__(
@@ -29,6 +31,7 @@ class BoundaryAwareLoss(SegmentationLoss):
         focal_gamma: float = 2.0,
         inner_boundary: bool = False,
         presence_weight: float = 0.0,
+        empty_weight: float = 1.0,
         **kwargs: Any,
     ) -> None:
         settings = {
@@ -37,6 +40,7 @@ class BoundaryAwareLoss(SegmentationLoss):
             "focal_gamma": focal_gamma,
             "inner_boundary": inner_boundary,
             "presence_weight": presence_weight,
+            "empty_weight": empty_weight,
         }
         super().__init__(settings, **kwargs)
 
@@ -45,7 +49,8 @@ class BoundaryAwareLoss(SegmentationLoss):
         focal = terms.focal_weight(
             truth, predicted, settings["focal_alpha"], settings["focal_gamma"]
         )
-        loss = terms.image_mean(entropy * (1 + focal)) + terms.tversky(truth, predicted)
+        overlap = terms.tversky(truth, predicted, empty_weight=settings["empty_weight"])
+        loss = terms.image_mean(entropy * (1 + focal)) + overlap
         if settings["boundary_weight"]:
             band = terms.boundary_band(truth, settings["inner_boundary"])
             on_band = ops.divide_no_nan(terms.image_mean(entropy * band), terms.image_mean(band))

@@ -76,7 +76,10 @@ def recall_weight(truth: KerasTensor, predicted: KerasTensor) -> KerasTensor:
 
 
 def tversky(
-    truth: KerasTensor, predicted: KerasTensor, false_negative_weight: float = 0.5
+    truth: KerasTensor,
+    predicted: KerasTensor,
+    false_negative_weight: float = 0.5,
+    empty_weight: float = 1.0,
 ) -> KerasTensor:
     """One minus the Tversky index, averaged over foreground classes; 0.5 gives Dice."""
     # For a hard mask the minimum is the product, which would push soft targets to 0 and 1.

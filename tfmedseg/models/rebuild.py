@@ -141,3 +141,16 @@ def _sees_only_centre(layer: keras.Layer) -> bool:
         return False
     axes = zip(layer.dilation_rate, layer.input.shape[1:3], layer.kernel_size, strict=True)
     return all(rate >= extent and kernel % 2 and rate > 1 for rate, extent, kernel in axes)
+
+
+def silence_unseen_taps(model: keras.Model) -> None:
+    """Zeroes the taps that meet only padding at this input size.
+
+    They keep their random first values, which a larger window would then use.
+    """
+    for layer in model.layers:
+        if isinstance(layer, keras.layers.Conv2D) and layer.padding == "same":
+            axes = zip(layer.kernel_size, layer.dilation_rate, layer.input.shape[1:3], strict=True)
+            rows, columns = (np.abs(np.arange(k) - (k - 1) // 2) * rate < n for k, rate, n in axes)
+            if not (rows.all() and columns.all()):
+                layer.kernel.assign(layer.kernel.numpy() * np.outer(rows, columns)[..., None, None])

@@ -32,6 +32,8 @@ class Architecture(NamedTuple):
         return getattr(import_module(module), name)
 
 
+# TensorFlow allows no "+" in the name of a model.
+PLUS = "-plus"
 _Local = partial(Architecture, is_local=True)
 _Detector = partial(Architecture, task="detection")
 
@@ -59,8 +61,8 @@ ARCHITECTURES = {
     "segnet": _Local("models.segnet.SegNet", "Baseline that unpools"),
     "pspnet": Architecture("models.pspnet.PSPNet", "Baseline with pyramid pooling"),
     "deeplabv3+": Architecture("models.deeplab.DeepLabV3Plus", "Baseline with ASPP"),
-    "fgdc-net": Architecture("models.fgdc_net.FGDCNet", "Nuclei baseline with gated skips"),
-    "acf-net": Architecture("models.acf_net.ACFNet", "Nuclei baseline with attention"),
+    "fgdc-net": Architecture("models.fgdc_net.FGDCNet", "Nuclei baseline without skips"),
+    "acf-net": Architecture("models.acf_net.ACFNet", "Nuclei baseline, self-attention"),
 }
 
 
@@ -78,5 +80,5 @@ def build_model(
     if unknown := options.keys() - set(known):
         raise UsageError(f"{name} has no option {min(unknown)!r}. It has {', '.join(known)}.")
     model = builder(input_shape, num_classes, **options)
-    model.name = name
+    model.name = name.replace("+", PLUS)
     return model

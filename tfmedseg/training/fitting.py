@@ -13,7 +13,7 @@ from tfmedseg.data import Dataset
 from tfmedseg.data.fronts import for_backend
 from tfmedseg.export.folder import write_description
 from tfmedseg.model_folder import KERAS_FILE, ModelInfo
-from tfmedseg.models.rebuild import rebuilt
+from tfmedseg.models.rebuild import rebuilt, silence_unseen_taps
 from tfmedseg.models.storage import save_network
 from tfmedseg.training import network
 from tfmedseg.training.callbacks import Keeper, Pace, Plateau
@@ -66,6 +66,8 @@ def fit(
     write_log(folder, state.history)
     draw_curves(folder, state.history, state.best_epoch)
     model.set_weights(state.best_weights)
+    if info.preprocessing.tiling:
+        silence_unseen_taps(model)
     model = rebuilt(model, input_shape=_final_shape(info))
     save_network(model, folder / KERAS_FILE)
     info = replace(info, training=_record(plan, data, state, policy))

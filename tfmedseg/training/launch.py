@@ -77,11 +77,11 @@ def train(
         **changes,
     }
     asked = {name: value for name, value in asked.items() if value is not None}
-    parent = _check_call(asked, recipe, changes)
+    parent = check_call(asked, recipe, changes)
 
     data = data if isinstance(data, Dataset) else data() if callable(data) else load_dataset(data)
     data = _trainable(data)
-    plan = _plan(asked, recipe, changes, parent, data)
+    plan = plan_run(asked, recipe, changes, parent, data)
     with claim(folder, resume):
         plan = _continued(folder, plan)
         if not (folder / INFO_FILE).exists():
@@ -94,7 +94,7 @@ def train(
     return task_of(plan.model).open(folder)
 
 
-def _check_call(
+def check_call(
     asked: dict[str, Any], recipe: Recipe | str | None, changes: dict[str, Any]
 ) -> ModelInfo | None:
     """Refuses what it can before the data is read. Gives the model to fine-tune, if any."""
@@ -111,7 +111,7 @@ def _check_call(
     return parent
 
 
-def _plan(
+def plan_run(
     asked: dict[str, Any],
     recipe: Recipe | str | None,
     changes: dict[str, Any],

@@ -1,6 +1,7 @@
 """Builds and compiles the network that a plan asks for."""
 
 from dataclasses import replace
+from typing import Any
 
 import keras
 
@@ -12,6 +13,14 @@ from tfmedseg.models.encoders.units import PREFIX
 from tfmedseg.models.rebuild import copy_matching_weights, probabilities_only, rebuilt
 from tfmedseg.training.run_folder import Plan
 from tfmedseg.training.tasks import task_of
+
+
+class _GuardedAdamW(keras.optimizers.AdamW):
+    """Drops gradients that are not finite. XLA on a GPU has given them for a sound loss."""
+
+    def apply(self, grads: Any, trainable_variables: Any = None) -> Any:
+        finite = [keras.ops.where(keras.ops.isfinite(grad), grad, 0) for grad in grads]
+        return super().apply(finite, trainable_variables)
 
 
 def starting_point(plan: Plan, data: Dataset) -> tuple[keras.Model, ModelInfo]:
@@ -59,10 +68,10 @@ def compiled(model: keras.Model, plan: Plan, info: ModelInfo, policy: str) -> ke
     model = model if policy == "float32" else rebuilt(model, policy)
     if plan.start_from or plan.options.get("encoder_weights", "imagenet"):
         _freeze_early_layers(model, recipe.frozen_stride)
-    optimiser = keras.optimizers.AdamW(
+    use_xla = keras.backend.backend() == "jax"
+    optimiser = (_GuardedAdamW if use_xla else keras.optimizers.AdamW)(
         recipe.learning_rate, weight_decay=recipe.weight_decay, beta_2=recipe.beta_2
     )
-    use_xla = keras.backend.backend() == "jax"
     model.compile(optimiser, loss, metrics=metrics, jit_compile=use_xla)
     return model
 

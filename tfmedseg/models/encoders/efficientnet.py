@@ -12,10 +12,10 @@ _STAGES = [
 _EXPANSION = 6
 
 
-def efficientnet_b0(x: KerasTensor, stages: int = len(_STAGES)) -> list[KerasTensor]:
+def efficientnet_b0(x: KerasTensor) -> list[KerasTensor]:
     """Features at strides 2, 4, 8, 16 and 32."""
     x, features = conv_unit(x, 32, 3, 2, ("conv_stem", "bn1"), "silu"), []
-    for stage, (blocks, kernel, stride, width) in enumerate(_STAGES[:stages]):
+    for stage, (blocks, kernel, stride, width) in enumerate(_STAGES):
         features += [x] * (stride == 2)
         for index in range(blocks):
             name = f"blocks.{stage}.{index}"

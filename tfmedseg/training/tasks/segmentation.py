@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -30,11 +30,17 @@ _DEFAULT_STEPS = 5000
 _LOCAL_WINDOW = (320, 320)
 
 _ON_PATCHES = Recipe(patches=True, loss="DiceCrossEntropyLoss", loss_options={}, frozen_stride=0)
-_ON_VOLUMES = replace(_ON_PATCHES, batch_size=2, learning_rate=5e-3)
+_ON_VOLUMES = replace(_ON_PATCHES, batch_size=2, learning_rate=1e-2, weight_decay=0.1)
 
 
 class Segmentation(Task):
     score = "dice"
+
+    def default_options(self, model: str, data: Dataset) -> dict[str, Any]:
+        if not data.fingerprint.is_volume:
+            return {}
+        levels = 2 if max(data.fingerprint.median_shape) <= 64 else 3
+        return {"filters": 16, "levels": levels, "downsample": 2, "light": True}
 
     def recipe(self, name: str, model: str, data: Dataset) -> Recipe:
         if name == "paper":
@@ -126,7 +132,7 @@ def _patch_size(facts: Fingerprint, spacing: tuple[float, ...] | None) -> tuple[
     if not facts.is_volume:
         return _rounded(np.minimum(facts.median_shape, _PATCH_SIDE), 32, 32)
     steps = np.broadcast_to(spacing or 1.0, 3)
-    sides = np.ceil(np.array(facts.median_shape) * (facts.median_spacing or steps) / steps / 8) * 8
+    sides = np.rint(np.array(facts.median_shape) * (facts.median_spacing or steps) / steps / 8) * 8
     while sides.prod() > _PATCH_VOXELS:
         sides[np.argmax(sides * steps * (sides > 16))] -= 8
     return _rounded(sides, 8, 16)
