@@ -9,6 +9,7 @@ import pydicom
 from PIL import Image
 from pydicom import uid
 
+from tfmedseg.inference.batch import BatchJob
 from tfmedseg.phantom import nuclei_phantom, ultrasound_phantom, volume_phantom
 
 PRESET = "breast-ultrasound"
@@ -136,3 +137,8 @@ def tiles(root, count, size=(176, 200)):
         save(root / "images" / f"{seed}.png", image)
         save(root / "masks" / f"{seed}.png", labels)
     return root
+
+
+def predict(segmenter, source, out, *arguments, **options):
+    job = BatchJob([source], out, segmenter.info, *arguments, **options)
+    return list(job.record(job.outcomes(segmenter, range(len(job.sources)))))

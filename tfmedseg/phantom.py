@@ -44,7 +44,7 @@ def nuclei_phantom(
         centre = (np.array([column, row]) + rng.uniform(0.35, 0.65, 2)) * _CELL_SIDE
         axes = rng.uniform(0.8, 1.2, 2) * (10 + 9 * kind)
         cv2.ellipse(labels, (centre.tolist(), axes.tolist(), rng.uniform(0, 180)), kind, cv2.FILLED)
-    colours = np.float32([[226, 170, 205], [70, 40, 125], [125, 85, 170]])
+    colours = np.array([[226, 170, 205], [70, 40, 125], [125, 85, 170]], np.float32)
     grain = cv2.GaussianBlur(rng.standard_normal(size, np.float32), (0, 0), 1.5)
     image = cv2.GaussianBlur(colours[labels], (0, 0), 1.2) + 55 * grain[..., None]
     return np.clip(image, 0, 255).astype(np.uint8), labels

@@ -3,11 +3,11 @@ import json
 import numpy as np
 import pytest
 
+from tests import files
 from tests.files import box, noise, pairs, save, series
 from tfmedseg import load_dataset
 from tfmedseg.data import inspect_dataset
 from tfmedseg.errors import InputError
-from tfmedseg.inference.batch import BatchJob
 
 LAYOUTS = [
     ("benign/benign ({n}).png", "benign/benign ({n})_mask.png"),
@@ -206,7 +206,7 @@ def test_an_organs_outline_does_not_hide_its_lesion(tmp_path):
 
 def test_predictions_inside_the_folder_are_not_data(tmp_path, segmenter):
     pairs(tmp_path, [box()] * 2)
-    list(BatchJob([tmp_path], tmp_path / "out", overlay=True).run(segmenter))
+    files.predict(segmenter, tmp_path, tmp_path / "out", overlay=True)
     np.testing.assert_equal(
         truths(load_dataset(tmp_path)), {f"images/{n}.png": box(1) for n in (0, 1)}
     )

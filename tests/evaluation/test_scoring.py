@@ -11,7 +11,6 @@ from tfmedseg import Scan, evaluate, load_dataset
 from tfmedseg.errors import InputError
 from tfmedseg.evaluation.measures import score_lesion
 from tfmedseg.evaluation.selection import select_cases
-from tfmedseg.inference.batch import BatchJob
 from tfmedseg.io import write_mask
 from tfmedseg.phantom import ultrasound_phantom
 from tfmedseg.preprocessing import Preprocessing
@@ -107,7 +106,7 @@ def test_our_own_outputs_score_as_the_model_does(format, tmp_path, segmenter):
     first, second = map(Image.fromarray, truths)
     save(data / "masks/loop.tif", first, save_all=True, append_images=[second])
     assert not any(
-        o.error for o in BatchJob([data / "images"], tmp_path / "out", [format]).run(segmenter)
+        o.error for o in files.predict(segmenter, data / "images", tmp_path / "out", [format])
     )
     assert evaluate(data, predictions=tmp_path / "out").dice == evaluate(data, segmenter).dice
 

@@ -68,7 +68,7 @@ class Sampler:
         rng = np.random.default_rng([self.seed, epoch, step, 1])
         images, labels = zip(*(self._sample(index, rng) for index in indices), strict=True)
         is_binary = self.num_classes == 1
-        codes = np.float32([[0], [1]]) if is_binary else np.eye(self.num_classes, dtype=np.float32)
+        codes = np.eye(max(self.num_classes, 2), dtype=np.float32)[:, int(is_binary) :]
         return np.stack(images), codes.take(np.stack(labels), axis=0)
 
     def _order_of(self, epoch: int) -> np.ndarray:

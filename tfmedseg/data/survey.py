@@ -116,9 +116,11 @@ def _hounsfield(
         name = canonical(names[index]).rstrip("0123456789") if index < len(names) else ""
         # Unnamed, CT shows by its air at -1000, or the padding below that.
         is_ct = name == "ct" if name else -3100 < channel.min() < -900 and 0 < channel.max() < 32768
-        labelled = np.concatenate([channel[mask.values > 0] for mask in masks]) if is_ct else []
-        span = tuple(np.percentile(labelled, [0.5, 99.5]).tolist()) if len(labelled) else ()
-        yield span if is_ct else None
+        if not is_ct:
+            yield None
+            continue
+        labelled = np.concatenate([channel[mask.values > 0] for mask in masks])
+        yield tuple(np.percentile(labelled, [0.5, 99.5]).tolist()) if len(labelled) else ()
 
 
 def _digest(pixels: np.ndarray) -> str:

@@ -29,7 +29,7 @@ class Evaluation:
     Attributes:
         scored: Which cases, in words.
         unit: Of distances: "mm" or "px".
-        volume_unit: Of volume differences: "mm²", "mm³" or "px".
+        volume_unit: Of volume differences: "mm²", "ml" or "px".
         classes: For each class, counts, `metrics` (mean, low, high) and `pooled` figures.
     """
 
@@ -88,7 +88,9 @@ def evaluate(
         raise UsageError("Give either a model or a folder of predictions.")
     segmenter = model if model is None or isinstance(model, Segmenter) else Segmenter.load(model)
     data = data if isinstance(data, Dataset) else load_dataset(data)
-    examples, scored, notes = selection = select_cases(data, split, segmenter and segmenter.info)
+    examples, scored, notes = selection = select_cases(
+        data, split, segmenter.info if segmenter else None
+    )
     if segmenter and segmenter.info.task == "detection":
         from tfmedseg.evaluation.detection import evaluate_detector
 
@@ -116,7 +118,7 @@ def evaluate(
         name: summarise_class([score for score in scores if score.class_name == name])
         for name in data.class_names[1:]
     }
-    metric = "mm", "mm³" if examples[0].facts.kind == "volume" else "mm²"
+    metric = "mm", "ml" if examples[0].facts.kind == "volume" else "mm²"
     unit, volume_unit = metric if all(has_spacing) else ("px", "px")
     return Evaluation(scored, len(examples), unit, volume_unit, classes, scores, notes)
 
@@ -169,5 +171,7 @@ def score_case(
         for index, class_name in enumerate(class_names[1:], 1):
             true, found = (labels == index for labels in pair)
             metrics = score_lesion(true, found, spacing) if true.any() else None
+            if metrics and in_millimetres and scan.kind == "volume":
+                metrics["volume_difference"] /= 1000
             case = f"{name} frame {frame}" if is_cine else name
             yield CaseScore(case, example.group, class_name, Counts.of(true, found), metrics)

@@ -63,12 +63,10 @@ def _score_table(scores: dict[str, Any]) -> Iterator[str]:
     for cases, summary in scores.items():
         for name, own in summary["classes"].items():
             means = [
-                "{mean:.{0}f} ({low:.{0}f} to {high:.{0}f})".format(
-                    digits, **own["metrics"][metric]
-                )
+                "{mean:{0}} ({low:{0}} to {high:{0}})".format(digits, **own["metrics"][metric])
                 if own["metrics"]
                 else "-"
-                for metric, digits in (("dice", 3), ("iou", 3), ("hd95", 1))
+                for metric, digits in (("dice", ".3f"), ("iou", ".3f"), ("hd95", ".3g"))
             ]
             yield (
                 f"| {_text(cases)} | {_text(name)} | {' | '.join(means)} {summary['unit']} | "

@@ -60,7 +60,7 @@ def _write_tflite(finder: Finder, info: ModelInfo, precision: str, path: Path) -
         return [output[tf.newaxis] for output in finder(image[0])]
 
     function = tflite.frozen(of_one, tf.TensorSpec((1, None, None, None), name="image"))
-    content = described(tflite.convert(function, precision == "float16"), info, OUTPUTS)
+    content = described(tflite.convert(function, precision), info, OUTPUTS)
     write_bytes(path, content)
     return Interpreter(model_content=content, num_threads=usable_cores()).get_signature_runner()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tfmedseg.data import Dataset, load_dataset
 from tfmedseg.errors import InputError, UsageError
-from tfmedseg.export.agreement import Agreement, can_quantise
+from tfmedseg.export.agreement import Agreement
 from tfmedseg.io.atomic import atomic_path
 from tfmedseg.model_folder import PRECISIONS, TFLITE_FILE, locate, read_info
 from tfmedseg.models import load_model
@@ -48,8 +48,6 @@ def export_model(
     is_converted = precision == info.precision and own.exists()
     if info.task == "registration":
         raise UsageError(f"{model}: a registration model is not exported. Use its {TFLITE_FILE}.")
-    if precision == "int8" and not can_quantise(info):
-        raise UsageError("int8 is for segmenters of whole images. Use --precision float16.")
     _check_call(format, out, precision, is_calibrated=is_converted or data is not None)
     data = data if data is None or isinstance(data, Dataset) else load_dataset(data)
 
@@ -89,7 +87,7 @@ def _check_call(format: str, out: Path, precision: str, is_calibrated: bool) -> 
     if format == "savedmodel" and precision != "float32":
         raise UsageError("A SavedModel is float32. Leave out --precision, or export to tflite.")
     if precision == "int8" and not is_calibrated:
-        raise UsageError("This model has no int8 calibration yet. Give --data to make one.")
+        raise UsageError("int8 must be checked on real scans. Give --data.")
     from tfmedseg.export.splice import is_export
 
     is_free = out.is_dir() if format == "savedmodel" else out.is_file() and is_export(out)

@@ -25,19 +25,27 @@ def export_segmenter(
     """`converted` is a TFLite file of the network that has this precision already."""
     steps = info.preprocessing
     shape = (*steps.size, steps.channels)
+    reference = agreement.predictor_of(Segmenter(info, KerasRuntime(model)))
+
+    def measure(candidate: agreement.Predictor) -> agreement.Agreement:
+        return agreement.compare(reference, candidate, agreement.samples_for(data, info))
+
+    def attempt(content: bytes) -> agreement.Agreement:
+        write_bytes(out, content)
+        return measure(tflite.tflite_predictor(content))
+
     if format == "savedmodel":
         saved_model.write_saved_model(for_inference(model, shape), info, out)
-        candidate = saved_model.saved_model_predictor(out)
-    else:
-        if steps.tiling:
-            content = tflite.with_sliding_window(for_inference(model, shape), info, precision)
-        elif converted:
-            content = tflite.self_contained(converted.read_bytes(), info)
-        else:
-            content = tflite.self_contained(
-                tflite.convert_network(model, steps, precision, data), info
-            )
-        write_bytes(out, content)
-        candidate = tflite.tflite_predictor(content)
-    reference = agreement.predictor_of(Segmenter(info, KerasRuntime(model)))
-    return agreement.compare(reference, candidate, agreement.samples_for(data, info))
+        return measure(saved_model.saved_model_predictor(out))
+    if steps.tiling:
+        return attempt(tflite.with_sliding_window(for_inference(model, shape), info, precision))
+    network = (
+        converted.read_bytes()
+        if converted
+        else tflite.convert_network(model, steps, precision, data)
+    )
+    measured = attempt(tflite.self_contained(network, info))
+    if converted or precision != "int8" or measured.holds(precision):
+        return measured
+    # Some networks' activations do not survive fixed ranges. The file is as small without them.
+    return attempt(tflite.self_contained(tflite.convert_network(model, steps, precision), info))

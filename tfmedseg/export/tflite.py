@@ -26,21 +26,22 @@ from tfmedseg.preprocessing import Preprocessing
 def convert_network(
     model: keras.Model, steps: Preprocessing, precision: str, data: Dataset | None = None
 ) -> bytes:
-    """The network alone, for one image. int8 takes its ranges from `data`."""
+    """The network alone, for one image. With `data`, int8 covers the activations too."""
     shape = (*steps.size, steps.channels)
     network, image = for_inference(model, shape), tf.TensorSpec((1, *shape), name="image")
-    content = convert(frozen(lambda x: network(x, training=False), image), precision == "float16")
+    function = frozen(lambda x: network(x, training=False), image)
     if not (data and precision == "int8"):
-        return content
+        return convert(function, precision)
     with warnings.catch_warnings(action="ignore"):
-        return quantise(content, calibration_images(data, steps))
+        return quantise(convert(function), calibration_images(data, steps))
 
 
-def convert(function: Any, as_float16: bool = False) -> bytes:
-    """Builtin ops only, float32 in and out."""
+def convert(function: Any, precision: str = "float32") -> bytes:
+    """Builtin ops only, float32 in and out. `precision` is that of the weights."""
     converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
-    if as_float16:
+    if precision != "float32":
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    if precision == "float16":
         converter.target_spec.supported_types = [tf.float16]
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
         return bytes(converter.convert())
@@ -72,7 +73,7 @@ def with_sliding_window(network: keras.Model, info: ModelInfo, precision: str) -
         return outputs["mask"], outputs["probabilities"]
 
     function = frozen(segment, windows.input_spec(info.preprocessing, 1))
-    return described(convert(function, precision == "float16"), info)
+    return described(convert(function, precision), info)
 
 
 def frozen(function: Callable[..., Any], *inputs: tf.TensorSpec) -> Any:

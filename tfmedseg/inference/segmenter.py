@@ -208,7 +208,7 @@ class Segmenter:
 
     def _segment_volume(self, scan: Scan) -> Segmentation:
         tiling = self.info.preprocessing.tiling
-        grid = Grid.of(scan, tiling and tiling.spacing)
+        grid = Grid.of(scan, tiling.spacing if tiling else None)
         answer = self._answer(scan)
         return VolumeSegmentation(scan, grid, answer, self.info.class_names, self._threshold)
 

@@ -58,7 +58,8 @@ class Ensemble:
         return self._combined(answers, threshold)
 
     def _combined(self, answers: Iterable[np.ndarray], threshold: float) -> np.ndarray:
-        total, count = np.empty(0, np.float32), len(self.views)
+        total: np.ndarray = np.empty(0, np.float32)
+        count = len(self.views)
         for answer in answers:
             total = total if total.size else np.zeros(answer.shape, np.float32)
             answer = resize(np.ascontiguousarray(answer), total.shape[:-1])

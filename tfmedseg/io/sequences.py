@@ -31,7 +31,7 @@ def canonical(name: str) -> str:
 
 def named_sequences(sources: Iterable[Source]) -> tuple[str, ...]:
     """The well-known sequences in these names, if any case has more than one."""
-    by_case = defaultdict(set)
+    by_case: dict[str, set[str]] = defaultdict(set)
     for source in filter(_is_volume, sources):
         case, word = _case_and_word(source)
         by_case[case] |= {word} & KNOWN

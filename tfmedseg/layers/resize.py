@@ -1,5 +1,7 @@
 """Upsampling that fits any input size."""
 
+from typing import Any
+
 import keras
 from keras import KerasTensor, layers, ops
 
@@ -14,11 +16,27 @@ class _ToReference(layers.Layer):
 
 @keras.saving.register_keras_serializable("tfmedseg")
 class ResizeLike(_ToReference):
-    """Resizes the first input, bilinearly or trilinearly, to the second one's size."""
+    """Resizes the first input, bilinearly or trilinearly, to the second one's size.
+
+    Args:
+        by_whole_factor: Enlarge a 2D map by a whole factor and crop it. Where pooling rounded an
+            odd side up, stretching to fit would shift the features against their skip.
+    """
+
+    def __init__(self, by_whole_factor: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.by_whole_factor = by_whole_factor
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "by_whole_factor": self.by_whole_factor}
 
     def call(self, inputs: list[KerasTensor]) -> KerasTensor:
         x, reference = inputs
         size = tuple(ops.shape(reference)[1:-1])
+        if len(size) == 2 and self.by_whole_factor:
+            sides = zip(ops.shape(x)[1:3], size, strict=True)
+            whole = tuple((wanted + own - 1) // own * own for own, wanted in sides)
+            return self._resize(x, whole)[:, : size[0], : size[1]]
         if len(size) == 2:
             return self._resize(x, size)
         x = along_depth(x, lambda rows: self._resize(rows, (size[0], ops.shape(rows)[2])))

@@ -15,9 +15,16 @@ LayerEdit = Callable[[dict[str, Any]], None]
 
 
 def rebuilt(
-    model: keras.Model, policy: str = "float32", input_shape: tuple[int, ...] | None = None
+    model: keras.Model,
+    policy: str = "float32",
+    input_shape: tuple[int | None, ...] | None = None,
+    by_whole_factor: bool = False,
 ) -> keras.Model:
-    """An uncompiled, wholly trainable copy. Layers that make the output stay in float32."""
+    """An uncompiled, wholly trainable copy. Layers that make the output stay in float32.
+
+    Args:
+        by_whole_factor: Turns that on in every `ResizeLike`.
+    """
     in_head = _head_layers(model)
 
     def edit(config: dict[str, Any]) -> None:
@@ -26,6 +33,8 @@ def rebuilt(
         else:
             config["dtype"] = "float32" if config["name"] in in_head else policy
             config.pop("trainable", None)
+        if "by_whole_factor" in config:
+            config["by_whole_factor"] |= by_whole_factor
 
     copy = _edited(model, edit)
     for layer in model.layers:

@@ -60,7 +60,7 @@ class Table(NamedTuple):
         return "\n".join(lines) + "\n"
 
 
-def metric_title(metric: str, unit: str, volume_unit: str = "mm² or mm³") -> str:
+def metric_title(metric: str, unit: str, volume_unit: str = "mm² or ml") -> str:
     title = _TITLES.get(metric, metric.capitalize())
     return title.format(unit=unit, volume_unit="px" if unit == "px" else volume_unit)
 
@@ -71,8 +71,8 @@ def class_table(name: str, scores: Mapping[str, Any], unit: str, volume_unit: st
     rows = [
         [
             metric_title(metric, unit, volume_unit),
-            f"{own['mean']:.3f}",
-            f"{own['low']:.3f} to {own['high']:.3f}",
+            _figure(own["mean"]),
+            f"{_figure(own['low'])} to {_figure(own['high'])}",
             pooled.get(metric, ""),
         ]
         for metric, own in scores["metrics"].items()
@@ -96,3 +96,8 @@ def _markdown(text: str) -> str:
 
 def _latex(text: str) -> str:
     return one_line(text).translate(str.maketrans(_LATEX))
+
+
+def _figure(value: float) -> str:
+    """Distances between nuclei are thousandths of a millimetre."""
+    return f"{value:.3g}" if 0 < value < 0.01 else f"{value:.3f}"

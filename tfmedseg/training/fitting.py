@@ -12,9 +12,10 @@ from tfmedseg import __version__
 from tfmedseg.data import Dataset
 from tfmedseg.data.fronts import for_backend
 from tfmedseg.export.folder import write_description
-from tfmedseg.model_folder import KERAS_FILE, ModelInfo
+from tfmedseg.model_folder import KERAS_FILE
 from tfmedseg.models.rebuild import rebuilt, silence_unseen_taps
 from tfmedseg.models.storage import save_network
+from tfmedseg.preprocessing import Preprocessing
 from tfmedseg.training import network
 from tfmedseg.training.callbacks import Keeper, Pace, Plateau
 from tfmedseg.training.checkpoint import CHECKPOINT_FILE, State, restore_checkpoint
@@ -66,9 +67,7 @@ def fit(
     write_log(folder, state.history)
     draw_curves(folder, state.history, state.best_epoch)
     model.set_weights(state.best_weights)
-    if info.preprocessing.tiling:
-        silence_unseen_taps(model)
-    model = rebuilt(model, input_shape=_final_shape(info))
+    model = as_stored(model, info.preprocessing)
     save_network(model, folder / KERAS_FILE)
     info = replace(info, training=_record(plan, data, state, policy))
     info = task.conclude(folder, model, info, data, clock.can_quantise())
@@ -76,11 +75,12 @@ def fit(
     (folder / CHECKPOINT_FILE).unlink()
 
 
-def _final_shape(info: ModelInfo) -> tuple[int | None, ...]:
-    """A network that any window suits is stored for any size."""
-    steps = info.preprocessing
-    is_free = steps.tiling and steps.tiling.alignment > 1
-    return *((None,) * steps.rank if is_free else steps.size), steps.channels
+def as_stored(model: keras.Model, steps: Preprocessing) -> keras.Model:
+    """In float32, for prediction. A network that any window suits takes any size."""
+    if not (steps.tiling and steps.tiling.alignment > 1):
+        return rebuilt(model, input_shape=(*steps.size, steps.channels))
+    silence_unseen_taps(model)
+    return rebuilt(model, input_shape=(None, None, steps.channels), by_whole_factor=True)
 
 
 def _record(plan: Plan, data: Dataset, state: State, policy: str) -> dict[str, object]:

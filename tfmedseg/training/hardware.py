@@ -5,6 +5,7 @@ from pathlib import Path
 
 import keras
 
+ACCELERATOR = "GPU"
 _CPU_INFO = Path("/proc/cpuinfo")
 
 
@@ -30,7 +31,9 @@ def on_all_devices() -> AbstractContextManager:
         return nullcontext()
     import tensorflow as tf
 
-    if tf.distribute.has_strategy() or len(tf.config.list_logical_devices("GPU")) < 2:
+    if tf.distribute.has_strategy() or len(tf.config.list_logical_devices(ACCELERATOR)) < 2:
         return nullcontext()
-    scope: AbstractContextManager = tf.distribute.MirroredStrategy().scope()
+    scope: AbstractContextManager = tf.distribute.MirroredStrategy(
+        tf.config.list_logical_devices(ACCELERATOR)
+    ).scope()
     return scope

@@ -9,6 +9,7 @@ FOLDER = Path(__file__).parents[2] / ".venv-peers"
 PACKAGES = [
     *("torch==2.14.1", "torchvision==0.29.1", "segmentation-models-pytorch==0.6.0"),
     *("monai==1.6.2", "onnx", "onnxruntime==1.32.*", "opencv-python-headless", "scipy"),
+    "antspyx==0.6.3",
 ]
 
 
