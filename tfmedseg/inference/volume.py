@@ -94,7 +94,7 @@ class VolumeSegmentation(Segmentation):
                     np.ascontiguousarray(plane[::-1, ::-1].swapaxes(0, 1)), size, interpolation=how
                 )
                 for plane, how in (
-                    (for_display(pixels.take(at, axis)), cv2.INTER_LINEAR),
+                    (for_display(pixels.take(at, axis).astype(np.float32)), cv2.INTER_LINEAR),
                     (mask.take(at, axis), cv2.INTER_NEAREST_EXACT),
                 )
             )

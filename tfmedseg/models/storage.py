@@ -48,9 +48,13 @@ def halve_weights(path: Path) -> None:
     with h5py.File(BytesIO(members[_WEIGHTS])) as source, h5py.File(halved, "w") as target:
 
         def copy(name: str, item: h5py.Group | h5py.Dataset) -> None:
-            if isinstance(item, h5py.Dataset):
+            if isinstance(item, h5py.Dataset) and item.ndim > 1:
+                # With the exponents' bytes gathered, they compress.
+                packing = {"shuffle": True, "compression": "gzip", "chunks": item.shape}
+                target.create_dataset(name, data=item[()].astype("float16"), **packing)
+            elif isinstance(item, h5py.Dataset):
                 # Variances can leave float16's range, and vectors weigh nothing.
-                target[name] = item[()].astype("float16") if item.ndim > 1 else item[()]
+                target[name] = item[()]
             else:
                 target.require_group(name).attrs.update(item.attrs)
 

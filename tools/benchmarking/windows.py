@@ -1,6 +1,6 @@
 """The sliding window: a large image beside MONAI's, and the memory that a large volume takes.
 
-Usage: python tools/benchmarking/windows.py [image] [volume]
+Usage: python tools/benchmarking/windows.py (image | volume MODEL)
 """
 
 import sys
@@ -51,10 +51,12 @@ def image(folder):
         command_timer(peer_python(), "-W", "ignore", "-c", THEIRS, path, *window)()
 
 
-def volume(folder, model="hippocampus"):
+def volume(folder, model):
     import nibabel
 
-    voxels = np.random.default_rng(0).integers(0, 1000, (512, 512, 300), np.int16)
+    from tfmedseg.phantom import volume_phantom
+
+    voxels = np.tile(volume_phantom((32, 64, 30))[0][..., 0].astype(np.int16), (16, 8, 10))
     nibabel.save(nibabel.Nifti1Image(voxels, np.eye(4)), folder / "volume.nii")
     del voxels
     predict = ["predict", folder / "volume.nii", "--model", model, "--out", folder / "out"]
@@ -64,5 +66,4 @@ def volume(folder, model="hippocampus"):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for name in sys.argv[1:] or ("image", "volume"):
-            {"image": image, "volume": volume}[name](Path(scratch))
+        {"image": image, "volume": volume}[sys.argv[1]](Path(scratch), *sys.argv[2:])
