@@ -6,6 +6,7 @@ import nibabel
 import numpy as np
 import pydicom
 import pytest
+import tifffile
 from PIL import Image
 from pydicom import uid
 
@@ -231,3 +232,26 @@ def test_five_encodings_of_one_volume_give_one_array(shared):
 def test_real_colour_layouts_agree(shared):
     planes, pixels = (read_scan(shared / f"originals/dicom/color-{n}.dcm") for n in ("pl", "px"))
     np.testing.assert_array_equal(planes.pixels, pixels.pixels)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"imagej": True, "resolution": (2, 4), "metadata": {"unit": "um"}},
+        {"ome": True, "metadata": {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.25}},
+    ],
+)
+def test_microscopy_tiffs_give_the_pixel_size(options, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", files.noise(0, (40, 48, 3)), photometric="rgb", **options)
+    assert read_scan(tmp_path / "a.tif").spacing == pytest.approx((0.00025, 0.0005))
+
+
+@pytest.mark.parametrize(("photometric", "padding"), [("MONOCHROME2", 4095), ("MONOCHROME1", 0)])
+def test_padding_is_dark(photometric, padding, tmp_path):
+    stored = files.noise(0).astype(np.uint16) + 100
+    stored[:, :10] = padding
+    dataset = pydicom.dcmread(files.dicom(tmp_path / "a.dcm", stored, photometric))
+    dataset.add_new("PixelPaddingValue", "US", padding)
+    dataset.save_as(tmp_path / "a.dcm")
+    pixels = read_scan(tmp_path / "a.dcm").pixels
+    assert pixels[:, :10].max() == pixels.min() < pixels.max()

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from tests import files
-from tfmedseg import load_dataset
+from tfmedseg import load_dataset, train
 from tfmedseg.data import sampler as sampling
 from tfmedseg.errors import InputError
+from tfmedseg.evaluation.selection import select_cases
+from tfmedseg.inference.inputs import scan_for, sources_for
 from tfmedseg.phantom import volume_phantom
 
 
@@ -73,9 +75,7 @@ def test_left_and_right_classes_are_never_mirrored(tmp_path):
     root = files.volumes(tmp_path, 3)
     assert load_dataset(root).augmentation().mirror
     assert (
-        not load_dataset(root, class_names=["none", "kidney_left", "kidney_right"])
-        .augmentation()
-        .mirror
+        not load_dataset(root, class_names=["none", "Parotid_L", "Parotid_R"]).augmentation().mirror
     )
 
 
@@ -83,3 +83,32 @@ def test_lgg(shared):
     data = load_dataset(shared / "lgg")
     assert [len(split) for split in (data.train, data.val, data.test)] == [68, 10, 19]
     assert data.fingerprint.sequences == ("flair", "t1", "t1ce")
+
+
+@pytest.mark.parametrize("is_4d", [False, True])
+@pytest.mark.parametrize("wanted", [["FLAIR", "T2"], ["FLAIR"]])
+def test_a_choice_of_sequences_is_the_same_in_training_prediction_and_scoring(
+    wanted, is_4d, tmp_path
+):
+    document = {"channel_names": {"0": "T2", "1": "FLAIR"}, "labels": {"none": 0, "a": 1, "b": 2}}
+    (tmp_path / "dataset.json").write_text(json.dumps(document))
+    for seed in range(6):
+        volume, labels = volume_phantom((20, 28, 18), seed, 2)
+        volume[..., 1] += 1000
+        files.nifti(tmp_path / f"labelsTr/c{seed}.nii.gz", labels)
+        parts = {"": volume} if is_4d else {f"_000{i}": volume[..., i] for i in range(2)}
+        for suffix, values in parts.items():
+            files.nifti(tmp_path / f"imagesTr/c{seed}{suffix}.nii.gz", values)
+    data = load_dataset(tmp_path, sequences=wanted)
+    info = data.describe_model("unet", data.fingerprint.preprocessing((16, 16, 16)))
+    trained = data.examples[0].read()[0].pixels
+    assert trained.shape[-1] == len(wanted) and trained[..., 0].min() > 900
+    source = sources_for(info.preprocessing.sequences, tmp_path / "imagesTr")[0]
+    assert (scan_for(info.preprocessing, source, None).pixels == trained).all()
+    scored = select_cases(load_dataset(tmp_path), None, info).examples
+    assert [example.name for example in scored] == [example.name for example in data.test]
+
+
+def test_single_slices_are_refused_before_training(tmp_path):
+    with pytest.raises(InputError, match="one slice thick"):
+        train(files.volumes(tmp_path / "data", 5, (40, 40, 1)), tmp_path / "run")

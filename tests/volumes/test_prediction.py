@@ -94,3 +94,13 @@ def test_what_is_no_volume_of_the_models_kind_is_refused(tmp_path):
     files.nifti(tmp_path / "case/a_flair.nii", block(), np.diag([2.0, 1, 1, 1]))
     with pytest.raises(InputError, match="geometry"):
         model(BOTH).predict(tmp_path / "case")
+
+
+def test_a_model_of_one_sequence_takes_no_other_and_drops_no_numbered_case(tmp_path):
+    flair = model(Preprocessing((16, 16, 16), 1, sequences=("flair",), tiling=Tiling()))
+    with pytest.raises(InputError, match="takes flair"):
+        flair.predict(files.nifti(tmp_path / "a_t1.nii.gz", block()))
+    for number in range(3):
+        files.nifti(tmp_path / f"in/patient_000{number}.nii.gz", block())
+    outcomes = files.predict(flair, tmp_path / "in", tmp_path / "out")
+    assert [outcome.error for outcome in outcomes] == [None] * 3

@@ -42,9 +42,11 @@ class Case:
 
     def read_scan(self) -> Scan:
         scan = read_scan(self.source)
-        named = tuple(self.settings.sequences or ())
+        named = tuple(self.settings.channel_names or self.settings.sequences or ())
         if scan.kind == "volume" and len(named) > 1 and not scan.sequences:
             scan = replace(scan, pixels=in_order(scan, named, len(named)), sequences=named)
+            wanted = tuple(self.settings.sequences or named)
+            scan = replace(scan, pixels=in_order(scan, wanted, len(wanted)), sequences=wanted)
         spacing = self.settings.spacing(3 if scan.kind == "volume" else 2)
         return replace(scan, spacing=spacing) if spacing else scan
 

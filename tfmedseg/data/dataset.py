@@ -23,6 +23,8 @@ from tfmedseg.io.sequences import in_order
 from tfmedseg.model_folder import ModelInfo
 from tfmedseg.preprocessing import Preprocessing, Tiling
 
+_SIDES = {"left", "right", "l", "r", "lt", "rt"}
+
 
 @dataclass(frozen=True, eq=False)
 class Example:
@@ -121,7 +123,7 @@ class Dataset:
     def augmentation(self, patches: bool = False) -> Augmentation:
         """Changes that suit this data."""
         # A mirror would swap classes such as the left and the right kidney.
-        mirror = not any({"left", "right"} & set(words(name)) for name in self.class_names)
+        mirror = not any(_SIDES & set(words(name)) for name in self.class_names)
         if self.fingerprint.is_volume:
             return Augmentation(rotation=12, zoom=1.15, stretch=1.15, mirror=mirror)
         if patches:
@@ -249,6 +251,11 @@ class Split:
                 raise InputError(
                     f"{example.root / example.name}: this is a {example.facts.kind} among "
                     f"{wanted}s. Save a loop's frames as images, or leave it out with --ignore."
+                )
+            if usual.is_volume and 1 in example.facts.shape:
+                raise InputError(
+                    f"{example.root / example.name}: this volume is one slice thick. Save it and "
+                    "its mask as PNG or TIFF images."
                 )
             if usual.is_volume and len(example.facts.hounsfield) != usual.channels:
                 raise InputError(

@@ -27,6 +27,7 @@ from tfmedseg.io.signature import REGIONS_FILE
 from tfmedseg.io.tables import read_json
 
 _SPLIT_FILES = ("split.csv", "splits.csv")
+_SEQUENCE_HINT = " If it is one of a case's sequences, end its name with that, or give --sequences."
 _UNLABELLED_TEST_FOLDER = "imagesTs/"
 
 
@@ -173,6 +174,8 @@ def _labelled(cases: list[Case], root: Path, findings: Findings) -> list[Case]:
     findings.problems += [
         f"{root / name}: this image has no mask. Add one (all black if nothing is there), say "
         "where the masks are with --masks or a manifest, or leave it out with --ignore."
+        + _SEQUENCE_HINT
+        * name.lower().endswith((".nii", ".nii.gz"))
         for name in bare
         if not name.startswith(_UNLABELLED_TEST_FOLDER)
     ]

@@ -27,8 +27,8 @@ class DataSettings:
         pixel_size: In millimetres: one number, or one for each axis. It overrides the files'.
         patient_pattern: A regular expression whose first group finds the patient in a path.
         ignore: Glob patterns of paths to leave out.
-        sequences: The names of a volume's channels: of `_0000`, `_0001` and so on, of a 4D
-            file's last axis, or the ends of the file names to use.
+        sequences: Which of a volume's sequences to use. Where nothing names them, their names.
+        channel_names: From `dataset.json`: what `_0000`, `_0001` and a 4D file's channels are.
     """
 
     masks: str | None = None
@@ -38,6 +38,7 @@ class DataSettings:
     patient_pattern: str | None = None
     ignore: Sequence[str] = ()
     sequences: Sequence[str] | None = None
+    channel_names: Sequence[str] | None = None
 
     def ignores(self, name: str) -> bool:
         return any(
@@ -68,10 +69,10 @@ def _read_settings(path: Path) -> dict[str, Any]:
     labels = document.get("labels")
     if isinstance(labels, dict):
         # The Decathlon and nnU-Net use the same file name, with many keys of their own.
-        own = {key: document[key] for key in document.keys() & _EXPECTED.keys()}
+        own = {key: document[key] for key in document.keys() & _EXPECTED.keys() - {"channel_names"}}
         document = {
             **_from_labels(labels, path),
-            "sequences": listed_sequences(document, path),
+            "channel_names": listed_sequences(document, path),
             **own,
         }
     return {key: value for key, value in document.items() if value is not None}
@@ -84,7 +85,10 @@ def _from_labels(labels: dict[str, Any], path: Path) -> dict[str, Any]:
             for key, value in labels.items()
         )
     except (TypeError, ValueError) as error:
-        raise InputError(f'{path}: "labels" must pair each class with one number.') from error
+        raise InputError(
+            f'{path}: "labels" must pair each class with one number. '
+            "Overlapping regions are not read; name each value of the masks instead."
+        ) from error
     return {"class_names": [name for _, name in pairs], "mask_values": dict(pairs)}
 
 
@@ -117,6 +121,7 @@ _EXPECTED = {
         "a list of different names",
         lambda value: _are_texts(value) and len(set(map(canonical, value))) == len(value) > 0,
     ),
+    "channel_names": ("a list of names", _are_texts),
     "ignore": ("a list of glob patterns", _are_texts),
 }
 

@@ -89,7 +89,7 @@ def _try_case(case: Case) -> Facts | InputError:
         is_8_bit=scan.pixels.dtype == np.uint8,
         spacing=scan.spacing,
         patient=scan.patient,
-        digest=_digest(scan.pixels),
+        digest=digest_of(scan.pixels),
         moments=np.broadcast_to([coarse.mean(axis=1), np.square(coarse).mean(axis=1)], (2, 3)),
         thumbnail=cv2.normalize(with_channels(small, 1), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U),
         masks=masks,
@@ -111,7 +111,7 @@ def _count_objects(mask: StoredMask) -> int:
 def _hounsfield(
     scan: Scan, masks: Sequence[StoredMask], case: Case
 ) -> Iterator[tuple[float, ...] | None]:
-    names = scan.sequences or case.settings.sequences or ()
+    names = scan.sequences or case.settings.channel_names or case.settings.sequences or ()
     for index, channel in enumerate(np.moveaxis(scan.pixels, -1, 0)):
         name = canonical(names[index]).rstrip("0123456789") if index < len(names) else ""
         # Unnamed, CT shows by its air at -1000, or the padding below that.
@@ -123,7 +123,7 @@ def _hounsfield(
         yield tuple(np.percentile(labelled, [0.5, 99.5]).tolist()) if len(labelled) else ()
 
 
-def _digest(pixels: np.ndarray) -> str:
+def digest_of(pixels: np.ndarray) -> str:
     return hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()[:12]
 
 

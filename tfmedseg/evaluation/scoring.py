@@ -146,8 +146,9 @@ def _predict(
 
 
 def _as_input(example: Example) -> Source | Scan:
-    """Only the case knows a pixel size that the data's settings give."""
-    return example.case.read_scan() if example.case.settings.pixel_size else example.case.source
+    """Only the case knows the pixel size and the sequences that the data's settings give."""
+    is_plain = not (example.case.settings.pixel_size or example.facts.sequences)
+    return example.case.source if is_plain else example.case.read_scan()
 
 
 def _read(folder: PredictionFolder, example: Example) -> Predicted:

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 from tfmedseg.data import Dataset, Example
 from tfmedseg.data.names import SPLITS
+from tfmedseg.data.survey import digest_of
 from tfmedseg.errors import InputError, UsageError
+from tfmedseg.io.sequences import in_order
 from tfmedseg.model_folder import ModelInfo
 
 
@@ -22,13 +24,14 @@ def require_split_name(split: str | None) -> None:
 def select_cases(data: Dataset, split: str | None, info: ModelInfo | None) -> Selection:
     require_split_name(split)
     seen = info.seen if info else set()
+    digest = {example: _digest_as_trained(example, info) for example in data.examples}
 
     def recorded(name: str) -> list[Example]:
         digests = set(info.cases.get(name, ())) if info else set()
-        found = [example for example in data.examples if example.facts.digest in digests]
+        found = [example for example in data.examples if digest[example] in digests]
         # A copy in another given split would count its image twice.
-        placed = {e.facts.digest for e in found if e.split == name and e.is_split_given}
-        return [e for e in found if e.split == name or e.facts.digest not in placed]
+        placed = {digest[e] for e in found if e.split == name and e.is_split_given}
+        return [e for e in found if e.split == name or digest[e] not in placed]
 
     is_training_data = bool(recorded("train") or recorded("val"))
     is_drawn = not all(example.is_split_given for example in data.examples)
@@ -42,7 +45,7 @@ def select_cases(data: Dataset, split: str | None, info: ModelInfo | None) -> Se
         examples = recorded(split or "test")
         description = f"the model's recorded {split or 'test'} cases"
     else:
-        examples = [example for example in data.examples if example.facts.digest not in seen]
+        examples = [example for example in data.examples if digest[example] not in seen]
         description = "every case that the model was not trained on"
     if not examples:
         raise InputError(
@@ -50,6 +53,14 @@ def select_cases(data: Dataset, split: str | None, info: ModelInfo | None) -> Se
             "--split, or use --split all."
         )
     learned = set(info.cases.get("train", ())) if info and split == "val" else seen
-    leaked = sum(example.facts.digest in learned for example in examples)
+    leaked = sum(digest[example] in learned for example in examples)
     notes = [f"The model has seen {leaked} of these cases, so the scores flatter it."]
     return Selection(examples, description, notes if leaked else [])
+
+
+def _digest_as_trained(example: Example, info: ModelInfo | None) -> str:
+    """A model knows its cases by the sequences that it took, in its own order."""
+    own, wanted = example.facts.sequences, info.preprocessing.sequences if info else ()
+    if not (own and wanted) or own == wanted:
+        return example.facts.digest
+    return digest_of(in_order(example.case.read_scan(), wanted, len(wanted)))

@@ -10,7 +10,13 @@ import numpy as np
 from tfmedseg.errors import InputError
 from tfmedseg.io import Scan, Source, find_scans, read_scan
 from tfmedseg.io.scan import describe_shape, spacing_from
-from tfmedseg.io.sequences import in_order, join_sequences, listed_sequences, stacked
+from tfmedseg.io.sequences import (
+    count_numbered,
+    in_order,
+    join_sequences,
+    listed_sequences,
+    stacked,
+)
 from tfmedseg.io.tables import read_json
 from tfmedseg.preprocessing import Preprocessing
 
@@ -24,7 +30,10 @@ def sources_for(sequences: Sequence[str], root: Path, skip: Path | None = None) 
     sources = find_scans(root, skip)
     if not sequences:
         return sources
-    numbered = _listed_near(root) or sequences
+    # More numbers than sequences count cases.
+    numbered = _listed_near(root) or (
+        sequences if count_numbered(sources) <= len(sequences) else ()
+    )
     return join_sequences(sources, sequences, numbered)[0]
 
 
@@ -61,7 +70,7 @@ def _read(steps: Preprocessing, source: Input) -> Scan:
         is_unnamed = steps.sequences and not scan.sequences
         listed = _listed_near(Path(source.files[0])) if is_unnamed else ()
         return replace(scan, sequences=listed) if len(listed) == scan.pixels.shape[-1] else scan
-    if steps.rank == 3 and np.ndim(source) == 3:
+    if steps.rank == 3 and np.ndim(source) == 3 and np.shape(source)[-1] > 4:
         return Scan(np.asarray(source)[..., None], "volume")
     return Scan.from_array(source)
 

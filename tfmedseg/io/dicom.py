@@ -114,6 +114,8 @@ def _grey(frame: np.ndarray, dataset: Dataset, index: int, windowed: bool) -> np
             values = pixels.apply_windowing(values, view)
         return values.astype(np.float32) if values.dtype == np.float64 else values
 
+    if windowed:
+        frame = _with_dark_padding(frame, dataset)
     if frame.dtype.kind == "u" and frame.dtype.itemsize <= 2:
         # One pass over a table of the stored values, not several over a mammogram in float64.
         table = show(np.arange(int(frame.max()) + 1, dtype=frame.dtype))
@@ -122,6 +124,19 @@ def _grey(frame: np.ndarray, dataset: Dataset, index: int, windowed: bool) -> np
             table.take(frame[top : top + _BAND], out=shown[top : top + _BAND], mode="clip")
         return shown
     return show(frame)
+
+
+def _with_dark_padding(frame: np.ndarray, dataset: Dataset) -> np.ndarray:
+    """Padding is no part of the image, and would pass for its brightest tissue."""
+    padding = dataset.get("PixelPaddingValue")
+    if not isinstance(padding, int):
+        return frame
+    low, high = sorted((padding, dataset.get("PixelPaddingRangeLimit") or padding))
+    is_inverted = dataset.PhotometricInterpretation == "MONOCHROME1"
+    brightest, darkest = (np.min, np.max) if is_inverted else (np.max, np.min)
+    if not low <= brightest(frame) <= high:
+        return frame
+    return np.where((low <= frame) & (frame <= high), darkest(frame), frame)
 
 
 def _require_whole(dataset: Dataset, path: Path) -> None:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image, ImageFile, ImageOps, ImageSequence
+from PIL import Image, ImageFile, ImageOps, ImageSequence, TiffImagePlugin
 
 from tfmedseg.errors import InputError
+from tfmedseg.io.microscopy import described_microns
 from tfmedseg.io.scan import MAX_PIXELS, Scan, check_size
 
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "PPM", "GIF", "WEBP")
@@ -106,6 +107,13 @@ def _palette(image: Image.Image) -> np.ndarray | None:
 def _spacing(image: Image.Image) -> tuple[float, float] | None:
     if image.format not in ("PNG", "TIFF"):
         return None
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        tags, names = image.tag_v2, Image.ExifTags.Base
+        text = str(tags.get(names.ImageDescription, ""))
+        axes = (("y", names.YResolution), ("x", names.XResolution))
+        down, across = (described_microns(text, a, float(tags.get(tag, 0))) for a, tag in axes)
+        if 0 < down < math.inf and 0 < across < math.inf:
+            return down / 1000, across / 1000
     across, down = (float(dpi) for dpi in image.info.get("dpi", (0, 0)))
     if not (_is_measured(across) and _is_measured(down)):
         return None

@@ -72,12 +72,15 @@ def only_part(source: Source, name: str, found: Sequence[Source]) -> Source:
     fault = f"is in {' and '.join(part.name for part in found)}" if found else "is missing"
     raise InputError(
         f"{source.files[0]}: this case's {name} sequence {fault}. Give each case one file for "
-        f"each of {', '.join(name for name, _ in source.parts)}, named as in CASE_{name}.nii.gz."
+        f"each of {', '.join(name for name, _ in source.parts)}, named as in "
+        f"CASE_{name}.nii.gz, and give their folder."
     )
 
 
 def stacked(scans: Mapping[str, Scan]) -> Scan:
     """One scan with a channel for each sequence, on the first one's grid."""
+    if not scans:
+        raise InputError("No sequence is given. Name a file for each.")
     first, *_ = scans.values()
     channels = []
     for scan in scans.values():
@@ -119,6 +122,12 @@ def in_order(scan: Scan, wanted: Sequence[str], channels: int) -> np.ndarray:
             raise InputError(f"{scan.name}: the sequence {missing[0]} is missing. Add it.")
         order = [own.index(canonical(name)) for name in wanted]
         return scan.pixels if order == list(range(len(own))) else scan.pixels[..., order]
+    if len(wanted) == 1 and scan.files:
+        word = _case_and_word(Source(scan.files[0].name, ()))[1]
+        if word in KNOWN - {canonical(wanted[0])}:
+            raise InputError(
+                f"{scan.name}: this is {word}, and the model takes {wanted[0]}. Give that."
+            )
     if scan.pixels.shape[-1] != channels:
         listed = f" ({', '.join(wanted)}, as in CASE_{wanted[0]}.nii.gz)" if wanted else ""
         raise InputError(
@@ -147,7 +156,7 @@ def is_sequence(source: Source) -> bool:
 
 def listed_sequences(document: object, path: Path) -> list[str] | None:
     """The channels that a `dataset.json` names, in the words of nnU-Net or the Decathlon."""
-    keys = ("sequences", "channel_names", "modality")
+    keys = ("channel_names", "modality", "sequences")
     listed = (
         next(filter(None, map(document.get, keys)), None) if isinstance(document, dict) else None
     )
@@ -159,3 +168,9 @@ def listed_sequences(document: object, path: Path) -> list[str] | None:
     # nnU-Net lets a name stand for a normalisation, which several channels may share.
     is_distinct = len(set(map(canonical, names))) == len(names)
     return names if is_distinct else [f"{name}{index}" for index, name in enumerate(names)]
+
+
+def count_numbered(sources: Iterable[Source]) -> int:
+    """One more than the highest `_0000` that ends a name."""
+    words = (_case_and_word(source)[1] for source in sources)
+    return max((int(word) + 1 for word in words if re.fullmatch("[0-9]{4}", word)), default=0)

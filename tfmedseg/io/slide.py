@@ -1,7 +1,6 @@
 """Whole slides, read a box at a time through OpenSlide."""
 
 import math
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +10,7 @@ import numpy as np
 
 from tfmedseg.errors import InputError
 from tfmedseg.io.discover import SLIDE_SUFFIXES
+from tfmedseg.io.microscopy import described_microns
 from tfmedseg.io.read import decoding
 from tfmedseg.io.scan import MAX_PIXELS
 from tfmedseg.resize import resize
@@ -20,7 +20,6 @@ _COARSEST_PIXEL = 10
 # Levels are rarely exact: "4" may be 4.0003.
 _LEVEL_TOLERANCE = 1.03
 _LARGEST_READ = 2048
-_OME_MICRONS = {"nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6}
 
 
 class Box(NamedTuple):
@@ -127,12 +126,6 @@ class Slide:
 
     def _microns(self, axis: str) -> float:
         properties = self._slide.properties
-        # OME-TIFF keeps it in XML, which OpenSlide passes on unread.
-        name = f"PhysicalSize{axis.upper()}"
-        ome = dict(re.findall(r'(\w+)="([^"]*)"', properties.get("openslide.comment", ""))[::-1])
-        try:
-            if name in ome:
-                return float(ome[name]) * _OME_MICRONS.get(ome.get(f"{name}Unit", ""), 1)
-            return float(properties[f"openslide.mpp-{axis}"])
-        except (KeyError, ValueError):
-            return 0
+        # OpenSlide passes OME-TIFF's on unread.
+        described = described_microns(properties.get("openslide.comment", ""), axis)
+        return described or float(properties.get(f"openslide.mpp-{axis}", 0))

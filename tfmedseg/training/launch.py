@@ -121,6 +121,9 @@ def plan_run(
     model = parent.architecture if parent else asked.get("model") or default_model(data)
     task, options = task_of(model), asked.get("options", {})
     chosen = recipe if isinstance(recipe, Recipe) else task.recipe(recipe or "default", model, data)
+    patches = changes.get("patches", bool(parent.preprocessing.tiling) if parent else None)
+    if patches is False and chosen.patches and recipe in (None, "default"):
+        chosen = Recipe()
     if parent:
         options = parent.training.get("options", {})
         chosen = _inherited(chosen, parent) if recipe in (None, "default") else chosen
@@ -193,6 +196,10 @@ def _continued(folder: Path, plan: Plan) -> Plan:
             "and data options, or start a new run."
         )
     effective = json.loads(json.dumps({**vars(stored), **vars(stored.recipe)}, default=vars))
+    if isinstance(stored.asked.get("recipe"), dict):  # It may lack the fields of later versions.
+        stored.asked["recipe"] = json.loads(
+            json.dumps(Recipe.from_dict(stored.asked["recipe"]).to_dict())
+        )
     for name, value in plan.asked.items():
         if value not in (stored.asked.get(name), effective.get(name)):
             raise UsageError(

@@ -38,12 +38,14 @@ def starting_point(plan: Plan, data: Dataset) -> tuple[keras.Model, ModelInfo]:
         "val": sorted({*info.cases["val"], *parent.cases.get("val", ())}),
         "test": sorted(set(info.cases["test"]) - parent.seen),
     }
-    info = replace(info, cases=cases)
+    splits_nuclei = info.splits_nuclei or (parent.splits_nuclei and bool(plan.recipe.patches))
+    info = replace(info, cases=cases, splits_nuclei=splits_nuclei)
     same_head = len(parent.class_names) == len(data.class_names)
     is_ours = "options" in parent.training
     if same_head and (parent.preprocessing.channels == shape[-1] or not is_ours):
         own = info.preprocessing
         steps = replace(parent.preprocessing, size=own.size, tiling=own.tiling)
+        steps = own if own.rank == 3 else steps  # The sequences, or CT for MR, may be others.
         model = rebuilt(source, input_shape=(*plan.recipe.size, steps.channels))
         return probabilities_only(model), replace(info, preprocessing=steps)
     if shape[-1] != parent.preprocessing.channels and len(shape) == 4:

@@ -77,6 +77,13 @@ class Segmentation(Task):
         )
         facts.preprocessing(size)
         samples = facts.cases * recipe.repeats * (facts.patches_a_case(size) if patches else 1)
+        usual = data.augmentation(patches)
+        changes = recipe.augmentation or usual
+        changes = replace(
+            changes,
+            mirror=changes.mirror and usual.mirror,
+            upright=changes.upright or facts.is_volume,
+        )
         return replace(
             recipe,
             size=size,
@@ -84,7 +91,7 @@ class Segmentation(Task):
             spacing=spacing and tuple(np.broadcast_to(spacing, rank).tolist()),
             epochs=recipe.epochs
             or min(max(_DEFAULT_STEPS * recipe.batch_size // samples, 10), 300),
-            augmentation=recipe.augmentation or data.augmentation(patches),
+            augmentation=changes,
         )
 
     def describe(self, plan: Plan, data: Dataset) -> ModelInfo:
