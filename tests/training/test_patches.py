@@ -21,7 +21,7 @@ callbacks.Keeper.on_train_end = lambda self, _: print(
     self.model.distribute_strategy.num_replicas_in_sync
 )
 options = {"filters": 8, "levels": 1}
-settings = {"epochs": 12, "size": 32, "batch_size": 4, "learning_rate": 0.02, "progress": False}
+settings = {"epochs": 20, "size": 32, "batch_size": 4, "learning_rate": 0.02, "progress": False}
 segmenter = tfmedseg.train(*sys.argv[1:], model="unet", options=options, **settings)
 print(tfmedseg.evaluate(sys.argv[1], segmenter).dice)
 """
@@ -67,7 +67,7 @@ def test_volumes_train_and_predict_from_the_command_line(tmp_path):
 
 
 def test_a_batch_is_split_over_devices(tmp_path):
-    data = files.phantoms(tmp_path / "data", 20)
+    data = files.phantoms(tmp_path / "data", 12)
     replicas, dice = files.run_python(ON_TWO_DEVICES, data, tmp_path / "run").split()
     assert int(replicas) == 2 and float(dice) > 0.5
 

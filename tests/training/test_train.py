@@ -15,7 +15,7 @@ from tests import files
 from tfmedseg import Segmenter, load_dataset, train
 from tfmedseg.errors import InputError, UsageError
 from tfmedseg.training import callbacks, clock, fitting
-from tfmedseg.training.recipes import named_recipe
+from tfmedseg.training.papers import PAPER_RECIPES
 
 TINY = {"model": "unet", "options": {"filters": 4}, "size": 32, "progress": False}
 
@@ -156,7 +156,7 @@ def test_onednn_never_meets_a_batch_of_one(changes, is_on, folder, tmp_path, mon
 
 
 def test_paper_recipes():
-    bas, cbam = (named_recipe("paper", model) for model in ("bas-segnet", "mc-cbam-unet"))
+    bas, cbam = (PAPER_RECIPES[model] for model in ("bas-segnet", "mc-cbam-unet"))
     assert (bas.epochs, bas.batch_size, bas.size) == (200, 16, (256, 256))
     assert (cbam.epochs, cbam.learning_rate, cbam.schedule) == (50, 1e-4, "plateau")
 

@@ -37,12 +37,15 @@ def predict(
     """Write a mask for each image, at the image's own size, and a table of regions."""
     from tfmedseg.inference import Segmenter
     from tfmedseg.inference.batch import BatchJob
+    from tfmedseg.io.scan import spacing_from
     from tfmedseg.io.signature import REGIONS_FILE
 
     spacing = options.parse_numbers(pixel_size, "--pixel-size")
     how: dict[str, Any] = running.settings()
     segmenter = Segmenter.load(model, **how)
     info = segmenter.info
+    if spacing is not None:
+        spacing_from(spacing, info.preprocessing.rank)
     if melanoma:
         from tfmedseg.inference.melanoma import require_melanoma_model
 

@@ -104,7 +104,7 @@ class Keeper(keras.callbacks.Callback):
         row = {
             "epoch": epoch + 1,
             "seconds": round(state.seconds, 1),
-            "learning_rate": float(self.model.optimizer.learning_rate),
+            "learning_rate": float(self.model.optimizer.learning_rate.numpy()),
             **{name: float(logs[name]) for name in (*names, *(f"val_{own}" for own in names))},
         }
         state.history.append(row)
