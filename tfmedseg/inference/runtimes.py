@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import keras
     from ai_edge_litert.interpreter import Interpreter
 
+_MOST_PIXELS_FOR_ONE_CORE = 256 * 256
 RUNTIMES = ("auto", "litert", "keras")
 
 
@@ -30,7 +31,7 @@ class Runtime(Protocol):
 
 
 class LiteRuntime:
-    """Spreads one image over all cores, and a batch one image to a core. Safe across threads."""
+    """Spreads one image over all cores, and a batch over lanes of them. Safe across threads."""
 
     def __init__(self, content: bytes) -> None:
         self._content = content
@@ -41,6 +42,10 @@ class LiteRuntime:
         self._input, self._output = given["index"], taken["index"]
         self.input_shape: tuple[int | None, ...] = tuple(given["shape"][1:].tolist())
         self.classes = int(taken["shape"][-1])
+        # Each interpreter holds its own activations, which for a large window is 170 MB.
+        is_large = given["shape"][1:-1].prod() > _MOST_PIXELS_FOR_ONE_CORE
+        self._lanes = min(usable_cores(), 2) if is_large else usable_cores()
+        self._free_lanes = threading.Semaphore(self._lanes)
 
     @classmethod
     def load(cls, path: Path) -> "LiteRuntime":
@@ -55,7 +60,7 @@ class LiteRuntime:
         if len(batch) == 1:
             with self._wide_lock:
                 return self._run(self._wide, batch[0])[np.newaxis]
-        return np.stack(list(ordered_map(self._run_on_one_core, batch)))
+        return np.stack(list(ordered_map(self._run_in_lane, batch, self._lanes)))
 
     def _start(self, threads: int) -> "Interpreter":
         from ai_edge_litert.interpreter import Interpreter
@@ -64,15 +69,16 @@ class LiteRuntime:
         interpreter.allocate_tensors()
         return interpreter
 
-    def _run_on_one_core(self, image: np.ndarray) -> np.ndarray:
-        try:
-            interpreter = self._narrow.get_nowait()
-        except queue.Empty:
-            interpreter = self._start(1)
-        try:
-            return self._run(interpreter, image)
-        finally:
-            self._narrow.put(interpreter)
+    def _run_in_lane(self, image: np.ndarray) -> np.ndarray:
+        with self._free_lanes:
+            try:
+                interpreter = self._narrow.get_nowait()
+            except queue.Empty:
+                interpreter = self._start(usable_cores() // self._lanes)
+            try:
+                return self._run(interpreter, image)
+            finally:
+                self._narrow.put(interpreter)
 
     def _run(self, interpreter: "Interpreter", image: np.ndarray) -> np.ndarray:
         interpreter.set_tensor(self._input, image[np.newaxis])
