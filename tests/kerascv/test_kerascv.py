@@ -19,7 +19,7 @@ HAS_KERASCV = find_spec("keras_cv") is not None
 
 @pytest.mark.skipif(HAS_KERASCV, reason="KerasCV is installed")
 def test_its_absence_names_the_extra():
-    with pytest.raises(UsageError, match=r"tfmedseg\[kerascv\]"):
+    with pytest.raises(UsageError, match="kerascv extra"):
         build_model("kerascv-yolov8", (64, 64, 1))
 
 

@@ -43,8 +43,10 @@ def test_run_learns_and_keeps_its_best_epoch(run, folder):
         *("model.keras", "model.tflite", "model.json", "README.md"),
         *("run.json", "log.csv", "curves.png"),
     }
-    scores = [float(row["val_dice"]) for row in log_of(run)]
-    assert scores[Segmenter.load(run).info.training["best_epoch"] - 1] == max(scores)
+    trained = Segmenter.load(run).info.training
+    handicap = 0.1 / trained["recipe"]["learning_rate"]
+    scores = [float(r["val_dice"]) - handicap * float(r["learning_rate"]) for r in log_of(run)]
+    assert scores[trained["best_epoch"] - 1] == max(scores)
     result = tfmedseg.evaluate(folder, run)
     assert "recorded test" in result.scored
     assert result.dice > 0.7

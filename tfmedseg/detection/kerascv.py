@@ -35,7 +35,7 @@ def KerasCVYOLOv8(
     except ImportError as error:
         raise UsageError(
             f"KerasCV cannot be imported ({error}). It needs a Keras older than 3.16, so install "
-            "tfmedseg[kerascv] in an environment of its own."
+            "tfmedseg with its kerascv extra, in an environment of its own."
         ) from error
     widths, depths = _SCALES[scale]
     backbone = models.YOLOV8Backbone(

@@ -22,7 +22,7 @@ _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": "ERROR"}
 
 def require_ray() -> None:
     if not find_spec("ray"):
-        raise UsageError("This needs Ray. Install it with: pip install 'tfmedseg[ray]'")
+        raise UsageError("This needs Ray. In tfmedseg's folder, run: pip install '.[ray]'")
 
 
 @contextmanager

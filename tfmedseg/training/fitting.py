@@ -20,7 +20,7 @@ from tfmedseg.training import network
 from tfmedseg.training.callbacks import Keeper, Pace, Plateau
 from tfmedseg.training.checkpoint import CHECKPOINT_FILE, State, restore_checkpoint
 from tfmedseg.training.clock import Clock
-from tfmedseg.training.hardware import on_all_devices, precision_policy
+from tfmedseg.training.hardware import for_devices, on_all_devices, precision_policy
 from tfmedseg.training.log import draw_curves, write_log
 from tfmedseg.training.progress import Report
 from tfmedseg.training.run_folder import Plan, write_plan
@@ -43,7 +43,9 @@ def fit(
         write_plan(folder, plan)
         state = restore_checkpoint(folder, model)
     pixels = sum(math.prod(example.facts.shape) for example in data.val)
-    training, validation = (task.batches(split, plan, info) for split in (data.train, data.val))
+    training, validation = (
+        for_devices(task.batches(split, plan, info), model) for split in (data.train, data.val)
+    )
     inputs = len(validation) * plan.recipe.batch_size
     clock = Clock(plan.minutes, started, model.count_params(), inputs, pixels)
     clock.charge(state.seconds)

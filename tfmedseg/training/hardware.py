@@ -1,9 +1,14 @@
 """Picks the precision and the devices that this machine trains fastest with."""
 
+import math
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 
 import keras
+import numpy as np
+
+from tfmedseg.data.sampler import Batches
 
 ACCELERATOR = "GPU"
 _CPU_INFO = Path("/proc/cpuinfo")
@@ -37,3 +42,25 @@ def on_all_devices() -> AbstractContextManager:
         tf.config.list_logical_devices(ACCELERATOR)
     ).scope()
     return scope
+
+
+def for_devices(batches: Batches, model: keras.Model) -> Batches:
+    is_tensorflow = keras.backend.backend() == "tensorflow"
+    devices = model.distribute_strategy.num_replicas_in_sync if is_tensorflow else 1
+    return batches if devices == 1 else _EvenShares(batches, devices)
+
+
+@dataclass(frozen=True)
+class _EvenShares:
+    """Repeats a batch's first items until each device has as many, which Keras needs."""
+
+    batches: Batches
+    devices: int
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def batch(self, epoch: int, step: int) -> tuple[np.ndarray, np.ndarray]:
+        inputs, targets = self.batches.batch(epoch, step)
+        chosen = np.arange(math.ceil(len(inputs) / self.devices) * self.devices) % len(inputs)
+        return inputs[chosen], targets[chosen]
