@@ -91,6 +91,7 @@ class Slide:
                     "a tiled RGB TIFF."
                 ) from error
         self.shape: tuple[int, int] = self._slide.dimensions[::-1]
+        self._downsamples = self._slide.level_downsamples
         microns = self._microns("y"), self._microns("x")
         is_known = all(0 < size < _COARSEST_PIXEL for size in microns)
         self.spacing = tuple(size / 1000 for size in microns) if is_known else None
@@ -101,7 +102,7 @@ class Slide:
     def read(self, box: Box, shrink: float = 1) -> np.ndarray:
         """RGB, from the coarsest level that is at most `shrink` times smaller than the slide."""
         level = self._level(shrink)
-        factor = self._slide.level_downsamples[level]
+        factor = self._downsamples[level]
         height, width = (max(round(side / factor), 1) for side in box.shape)
         with decoding(self.path):
             rgba = np.asarray(self._slide.read_region((box.left, box.top), level, (width, height)))
@@ -113,7 +114,7 @@ class Slide:
     def shrunk(self, factor: int) -> np.ndarray:
         """The whole slide, read in parts, so that one without levels fits in memory too."""
         whole = np.empty((*(math.ceil(side / factor) for side in self.shape), 3), np.uint8)
-        reach = _LARGEST_READ * self._slide.level_downsamples[self._level(factor)]
+        reach = _LARGEST_READ * self._downsamples[self._level(factor)]
         for box in boxes_over(self.shape, max(int(reach // factor), 1) * factor):
             top, left, bottom, right = (math.ceil(edge / factor) for edge in box)
             whole[top:bottom, left:right] = resize(
@@ -122,7 +123,9 @@ class Slide:
         return whole
 
     def _level(self, shrink: float) -> int:
-        return int(self._slide.get_best_level_for_downsample(shrink * _LEVEL_TOLERANCE))
+        # After one thread meets a torn tile, every call to OpenSlide fails.
+        with decoding(self.path):
+            return int(self._slide.get_best_level_for_downsample(shrink * _LEVEL_TOLERANCE))
 
     def _microns(self, axis: str) -> float:
         properties = self._slide.properties
