@@ -138,6 +138,17 @@ def test_a_slice_keeps_its_place_in_nifti(tmp_path):
     )
 
 
+def test_an_earlier_version_s_outline_is_ours_until_edited(tmp_path):
+    path, scan = tmp_path / "a.geojson", Scan.from_array(files.noise(0))
+    text = '{"type": "FeatureCollection", "software": "tfmedseg 0d4cbb29", "features": []}'
+    path.write_text(text.replace("[]", "[{}]"))
+    with pytest.raises(InputError, match="edited"):
+        write_mask(path, files.box(1), scan)
+    path.write_text(text)
+    write_mask(path, files.box(1), scan)
+    assert len(json.loads(path.read_text())["features"]) == 1
+
+
 def test_an_edited_outline_is_kept(tmp_path):
     path, scan = tmp_path / "a.geojson", Scan.from_array(files.noise(0))
     for _ in range(2):

@@ -10,9 +10,11 @@ from PIL import Image
 from tests import files
 from tests.slides.conftest import GLASS, NAMES, area, features, make_segmenter, save_slide, tissue
 from tfmedseg.errors import InputError, UsageError
-from tfmedseg.inference import slide_blocks, slide_objects
+from tfmedseg.inference import slide_blocks, slide_melanoma, slide_objects
 from tfmedseg.inference.batch import BatchJob
+from tfmedseg.inference.melanoma import MelanomaSizes, melanoma_regions
 from tfmedseg.io.slide import Slide, is_slide
+from tfmedseg.io.slide_mask import Spool, TiledPlane
 
 
 @pytest.fixture(autouse=True)
@@ -63,6 +65,26 @@ def test_other_magnifications_find_the_same_nuclei(by_colour, tmp_path, microns,
     assert result.counts == dict.fromkeys(NAMES[1:], 42)
     assert all(region.area == pytest.approx(36, abs=5) for region in result.regions)
     assert np.mean((tifffile.imread(result.files["mask"]) > 0) == (image[..., 1] < 102)) > 0.99
+
+
+@pytest.mark.parametrize("scale", [8, 16, 32])
+def test_melanoma_regions_hold_on_a_full_slide_s_coarse_level(tmp_path, monkeypatch, scale):
+    """A sheet of nuclei 10 µm apart, and a ring of them that spans several parts."""
+    classes = np.zeros((2048, 3072), np.uint8)
+    turns = np.linspace(0, 2 * np.pi, 60, endpoint=False)
+    ring = [2200, 1000] + 640 * np.column_stack([np.cos(turns), np.sin(turns)])
+    for centre in [*(300 + 68 * np.argwhere(np.ones((14, 20)))), *ring.astype(int), (100, 1900)]:
+        cv2.circle(classes, tuple(map(int, centre)), 14, 2, -1)
+    plane, spacing = TiledPlane((8192, 8192), Spool(tmp_path)), (0.00025, 0.00025)
+    plane.write(0, 0, classes)
+    monkeypatch.setattr(slide_melanoma, "_MOST_PIXELS", (8192 // scale) ** 2)
+    monkeypatch.setattr(slide_melanoma, "_PART", 128)
+    mask = slide_objects.SlideMask(plane, plane, NAMES, spacing)
+    found = list(slide_melanoma.melanoma_outlines(mask, spacing, MelanomaSizes()))
+    assert len(found) == 2
+    assert sum(map(area, found)) == pytest.approx(
+        melanoma_regions(classes, spacing).sum(), rel=0.03
+    )
 
 
 def test_glass_costs_no_windows(tmp_path):

@@ -16,7 +16,8 @@ from tfmedseg.resize import resize
 
 REGION_NAME = "tumour region"
 # Regions span hundreds of µm, so finer pixels than this would only cost time.
-_FINEST_STEP = 1.0
+FINEST_STEP = 1.0
+LARGEST_RADIUS = 1000
 _TUMOUR = re.compile(r"tumou?r|melanoma|malignant|neoplas|cancer|carcinoma", re.IGNORECASE)
 _DENIAL = re.compile(r"(?<![a-z])(non|not?(?![a-z])|benign)", re.IGNORECASE)
 
@@ -36,9 +37,15 @@ class MelanomaSizes:
     least_area: float = 500.0
 
     def __post_init__(self) -> None:
-        radii = self.dilation, self.erosion or 0
-        if not (all(0 <= radius <= 1000 for radius in radii) and self.least_area >= 0):
-            raise UsageError(f"Radii must lie between 0 and 1000 µm, and areas above 0: {self}.")
+        radii = self.dilation, self.erosion_radius
+        if not (all(0 <= radius <= LARGEST_RADIUS for radius in radii) and self.least_area >= 0):
+            raise UsageError(
+                f"Radii must lie between 0 and {LARGEST_RADIUS} µm, and areas above 0: {self}."
+            )
+
+    @property
+    def erosion_radius(self) -> float:
+        return self.dilation if self.erosion is None else self.erosion
 
 
 def melanoma_regions(
@@ -46,15 +53,14 @@ def melanoma_regions(
 ) -> np.ndarray:
     """A boolean mask of regions, from one of tumour nuclei. `pixel_size` is in mm."""
     sizes, steps = sizes or MelanomaSizes(), 1000 * np.array(spacing_from(pixel_size, 2))
-    step = max(steps.min(), _FINEST_STEP)
+    step = max(steps.min(), FINEST_STEP)
     shape = tuple(max(round(side), 1) for side in nuclei.shape * steps / step)
     # The frame lets a region grow past the image, so that erosion takes back only what grew.
     frame = math.ceil(sizes.dilation / step) + 2
     seeds = np.pad(_resized(nuclei > 0, shape), frame)
     grown = (_distance(~seeds) <= sizes.dilation / step).view(np.uint8)
     cv2.floodFill(grown, None, (0, 0), (2,))
-    erosion = sizes.dilation if sizes.erosion is None else sizes.erosion
-    shrunk = _distance(grown != 2)[frame:-frame, frame:-frame] > erosion / step
+    shrunk = _distance(grown != 2)[frame:-frame, frame:-frame] > sizes.erosion_radius / step
     _, labels, boxes, _ = cv2.connectedComponentsWithStats(shrunk.view(np.uint8))
     is_kept = boxes[:, cv2.CC_STAT_AREA] * step**2 >= sizes.least_area
     is_kept[0] = False

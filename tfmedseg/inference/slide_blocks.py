@@ -16,6 +16,7 @@ from tfmedseg.preprocessing import Preprocessing
 _SEARCH_MICRONS = 4
 _MOST_SEARCHED_PIXELS = 50_000_000
 _SAMPLES_A_CELL = 8
+_BAND = 32 * _SAMPLES_A_CELL
 # Of 255. Glass, however bright, is even and grey; so is a scanner's black or white padding.
 _LEAST_CONTRAST = 16
 _LEAST_CHROMA = 24
@@ -99,10 +100,19 @@ class Blocks:
 
 
 def _find_tissue(picture: np.ndarray, samples: int) -> np.ndarray:
+    """In bands: all at once would take a dozen bytes a pixel."""
+    bands = []
+    for top in range(0, len(picture), _BAND):
+        above = min(top, 1)
+        found = _is_tissue(picture[top - above : top + _BAND + 1])[above : above + _BAND]
+        for axis in (0, 1):
+            found = np.logical_or.reduceat(found, np.arange(0, found.shape[axis], samples), axis)
+        bands.append(found)
+    return np.vstack(bands).astype(np.uint8)
+
+
+def _is_tissue(picture: np.ndarray) -> np.ndarray:
     red, green, blue = cv2.split(picture)
     darkest, brightest = cv2.min(cv2.min(red, green), blue), cv2.max(cv2.max(red, green), blue)
     contrast = cv2.morphologyEx(darkest, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    found = (contrast > _LEAST_CONTRAST) | (brightest - darkest > _LEAST_CHROMA)
-    for axis in (0, 1):
-        found = np.logical_or.reduceat(found, np.arange(0, found.shape[axis], samples), axis)
-    return found.astype(np.uint8)
+    return np.asarray((contrast > _LEAST_CONTRAST) | (brightest - darkest > _LEAST_CHROMA))

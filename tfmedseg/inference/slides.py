@@ -16,7 +16,8 @@ from tfmedseg.inference.inputs import PixelSize
 from tfmedseg.inference.nuclei import confidence_of, microns, tumour_share
 from tfmedseg.inference.segmentation import draw_classes
 from tfmedseg.inference.slide_blocks import Blocks
-from tfmedseg.inference.slide_objects import OVERVIEW_PIXELS, SlideMask, StoredRegions
+from tfmedseg.inference.slide_melanoma import melanoma_outlines
+from tfmedseg.inference.slide_objects import SlideMask, StoredRegions
 from tfmedseg.io import Scan
 from tfmedseg.io.atomic import atomic_file
 from tfmedseg.io.geojson import Feature, write_features
@@ -113,9 +114,8 @@ def segment_slide(
 
         write_features(files["outlines"], outlines())
         if melanoma and assumed:
-            _write_melanoma(
-                files["melanoma"], mask, assumed, None if melanoma is True else melanoma
-            )
+            sizes = tumour.MelanomaSizes() if melanoma is True else melanoma
+            write_features(files["melanoma"], melanoma_outlines(mask, assumed, sizes))
         if overlay:
             small, scale = mask.classes.overview(_OVERLAY_PIXELS)
             picture = draw_classes(slide.shrunk(scale), small, len(info.class_names))
@@ -141,15 +141,6 @@ def _segment_block(
         confidence[there] = resize(certainty[..., None], seen.shape)[..., 0][here]
     mask.classes.write(block.top, block.left, classes)
     mask.confidence.write(block.top, block.left, confidence * (classes > 0))
-
-
-def _write_melanoma(
-    path: Path, mask: SlideMask, spacing: tuple[float, ...], sizes: tumour.MelanomaSizes | None
-) -> None:
-    small, scale = mask.classes.overview(OVERVIEW_PIXELS)
-    nuclei = np.isin(small, tumour.tumour_classes(mask.class_names))
-    regions = tumour.melanoma_regions(nuclei, [step * scale for step in spacing], sizes)
-    write_features(path, tumour.outline_regions(regions, spacing, scale))
 
 
 def _with_bar(items: Iterable[Item], label: str, total: int, shown: bool) -> Iterable[Item]:

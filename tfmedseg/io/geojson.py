@@ -1,6 +1,7 @@
 """Outlines as GeoJSON, in pixel coordinates: x right, y down, from the image's corner."""
 
 import json
+import re
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -16,6 +17,11 @@ Feature = dict[str, Any]
 Rings = list[list[list[int]]]
 
 _HEAD = b'{"type": "FeatureCollection", "features": '
+# Earlier versions put the signature first.
+_HEADS = re.compile(
+    rb'{"type": "FeatureCollection", (?:"software": "%s ([0-9a-f]{8})", )?"features": '
+    % SOFTWARE.encode()
+)
 _CHUNK_BYTES = 1 << 20
 
 
@@ -71,14 +77,15 @@ def write_features(path: Path, features: Iterable[Feature]) -> None:
 
 
 def is_as_written(path: Path) -> bool:
-    """Whether `write_features` wrote this very file, without parsing what may be gigabytes."""
-    left, checksum = path.stat().st_size - len(_HEAD) - len(_tail(0)), 0
+    """Whether tfmedseg wrote this very file, without parsing what may be gigabytes."""
     with path.open("rb") as file:
-        if file.read(len(_HEAD)) != _HEAD:
+        if not (head := _HEADS.match(file.read(2 * len(_HEAD) + len(_tail(0))))):
             return False
+        left = path.stat().st_size - file.seek(head.end()) - (1 if head[1] else len(_tail(0)))
+        checksum = 0
         for start in range(0, left, _CHUNK_BYTES):
             checksum = zlib.crc32(file.read(min(left - start, _CHUNK_BYTES)), checksum)
-        return file.read() == _tail(checksum)
+        return checksum == int(head[1], 16) if head[1] else file.read() == _tail(checksum)
 
 
 def _tail(checksum: int) -> bytes:

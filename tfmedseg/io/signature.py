@@ -1,6 +1,5 @@
 """Marks our outputs, so that they can be told from a user's files and from corrected copies."""
 
-import json
 import zlib
 from pathlib import Path
 
@@ -13,11 +12,9 @@ SOFTWARE = "tfmedseg"
 REGIONS_FILE = "regions.csv"
 
 
-def signature(content: np.ndarray | list) -> str:
-    """Editors keep metadata, so it holds a checksum of the pixels or outlines."""
-    if isinstance(content, list):
-        return f"{SOFTWARE} {zlib.crc32(json.dumps(content).encode()):08x}"
-    return f"{SOFTWARE} {zlib.crc32(np.ascontiguousarray(content).data):08x}"
+def signature(pixels: np.ndarray) -> str:
+    """Editors keep metadata, so it holds a checksum of the pixels."""
+    return f"{SOFTWARE} {zlib.crc32(np.ascontiguousarray(pixels).data):08x}"
 
 
 def is_own_output(path: Path) -> bool:
@@ -30,10 +27,7 @@ def is_own_output(path: Path) -> bool:
         if path.suffix.lower() == ".geojson":
             from tfmedseg.io import geojson
 
-            if geojson.is_as_written(path):
-                return True
-            document = json.loads(path.read_bytes())
-            return bool(document["software"] == signature(document["features"]))
+            return geojson.is_as_written(path)
         if path.suffix.lower() == ".tiff":
             from tfmedseg.io import slide_mask
 

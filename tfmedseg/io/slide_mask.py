@@ -1,6 +1,5 @@
 """A mask as large as a slide: compressed tiles on disk, and the pyramidal TIFF made of them."""
 
-import itertools
 import math
 import tempfile
 import threading
@@ -17,6 +16,7 @@ from tfmedseg.io.slide import Box, boxes_over
 from tfmedseg.io.write import CLASS_COLOURS
 
 TILE = 256
+_READ_BYTES = 1 << 22
 _EMPTY = zlib.compress(bytes(TILE * TILE))
 
 
@@ -49,7 +49,8 @@ class TiledPlane:
 
     def __init__(self, shape: tuple[int, int], spool: Spool) -> None:
         self.shape, self._spool = shape, spool
-        self._tiles: dict[tuple[int, int], tuple[int, int]] = {}
+        # Each tile's start and length in the spool.
+        self._places = np.zeros((*(math.ceil(side / TILE) for side in shape), 2), np.int64)
         self._half: TiledPlane | None = None
 
     def write(self, top: int, left: int, values: np.ndarray) -> None:
@@ -61,17 +62,18 @@ class TiledPlane:
                 tile[: box.shape[0], : box.shape[1]] = part
                 packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
                 packed = packer.compress(tile.data) + packer.flush()
-                self._tiles[top + box.top, left + box.left] = self._spool.add(packed)
+                row, column = (top + box.top) // TILE, (left + box.left) // TILE
+                self._places[row, column] = self._spool.add(packed)
 
     def read(self, box: Box) -> np.ndarray:
-        top, left = box.top // TILE * TILE, box.left // TILE * TILE
-        rows, columns = range(top, box.bottom, TILE), range(left, box.right, TILE)
-        values = np.zeros((len(rows), TILE, len(columns), TILE), np.uint8)
-        for (i, row), (j, column) in itertools.product(enumerate(rows), enumerate(columns)):
-            if place := self._tiles.get((row, column)):
-                tile = np.frombuffer(zlib.decompress(self._spool.get(*place)), np.uint8)
-                values[i, :, j] = tile.reshape(TILE, TILE)
-        return values.reshape(len(rows) * TILE, -1)[box.within(Box(top, left, 0, 0))]
+        top, left = box.top // TILE, box.left // TILE
+        rows, columns = math.ceil(box.bottom / TILE) - top, math.ceil(box.right / TILE) - left
+        values = np.zeros((rows, TILE, columns, TILE), np.uint8)
+        places = self._places[top : top + rows, left : left + columns]
+        for row, column in np.argwhere(places[..., 1]):
+            tile = zlib.decompress(self._spool.get(*places[row, column]))
+            values[row, :, column] = np.frombuffer(tile, np.uint8).reshape(TILE, TILE)
+        return values.reshape(rows * TILE, -1)[box.within(Box(top * TILE, left * TILE, 0, 0))]
 
     def levels(self) -> Iterator["TiledPlane"]:
         """Itself, and then ever halved until one tile holds it. Write nothing after this."""
@@ -88,21 +90,15 @@ class TiledPlane:
         return np.ascontiguousarray(level.read(Box(0, 0, *level.shape))), 2**number
 
     def packed_tiles(self) -> Iterator[bytes]:
-        for box in boxes_over(self.shape, TILE):
-            place = self._tiles.get((box.top, box.left))
-            yield self._spool.get(*place) if place else _EMPTY
+        for start, length in self._places.reshape(-1, 2):
+            yield self._spool.get(start, length) if length else _EMPTY
 
     def _halved(self) -> "TiledPlane":
-        half, side = (
-            TiledPlane((-(-self.shape[0] // 2), -(-self.shape[1] // 2)), self._spool),
-            2 * TILE,
-        )
-        for top, left in {
-            (row // side * side, column // side * side) for row, column in self._tiles
-        }:
-            half.write(
-                top // 2, left // 2, self.read(Box(top, left, top + side, left + side))[::2, ::2]
-            )
+        height, width = (math.ceil(side / 2) for side in self.shape)
+        half = TiledPlane((height, width), self._spool)
+        for top, left in np.unique(np.argwhere(self._places[..., 1]) // 2 * TILE, axis=0).tolist():
+            four = self.read(Box(2 * top, 2 * left, 2 * (top + TILE), 2 * (left + TILE)))
+            half.write(top, left, four[::2, ::2])
         return half
 
 
@@ -133,7 +129,7 @@ def is_as_written(path: Path) -> bool:
     with tifffile.TiffFile(path) as tiff:
         page = tiff.pages.first
         parts: Any = tiff.filehandle.read_segments(
-            page.dataoffsets, page.databytecounts, sort=False
+            page.dataoffsets, page.databytecounts, sort=False, buffersize=_READ_BYTES
         )
         tiles = (content or b"" for content, _ in parts)
         return page.software.startswith(SOFTWARE) and page.software == _signature(tiles)

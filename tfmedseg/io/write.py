@@ -1,6 +1,5 @@
 """The one writer: a mask in its scan's own geometry, in the format that its name asks for."""
 
-import json
 import zlib
 from collections.abc import Sequence
 from io import BytesIO
@@ -12,6 +11,7 @@ from PIL import Image, PngImagePlugin
 
 from tfmedseg.errors import InputError, UsageError
 from tfmedseg.io.atomic import write_bytes
+from tfmedseg.io.geojson import outline_features, write_features
 from tfmedseg.io.read import is_nifti
 from tfmedseg.io.scan import Scan, describe_shape
 from tfmedseg.io.signature import SOFTWARE, is_own_output, signature
@@ -45,7 +45,11 @@ def write_mask(
     if mask.min() < 0 or mask.max() >= len(class_names):
         raise InputError(f"{path}: mask values must be indices into {list(class_names)}.")
     require_replaceable(path, scan, overwrite)
-    write_bytes(path, _encode(path, mask.astype(np.uint8, copy=False), scan, class_names))
+    mask = mask.astype(np.uint8, copy=False)
+    if path.suffix.lower() == ".geojson" and mask.ndim == 2:
+        write_features(path, outline_features(mask, class_names))
+    else:
+        write_bytes(path, _encode(path, mask, scan, class_names))
 
 
 def write_picture(path: Path, rgb: np.ndarray, scan: Scan, overwrite: bool = False) -> None:
@@ -81,12 +85,6 @@ def _encode(path: Path, mask: np.ndarray, scan: Scan, class_names: Sequence[str]
         raise UsageError(f"{path}: end a mask's name in .png, .nii.gz, .nii, .dcm or .geojson.")
     if mask.ndim != 2:
         raise UsageError(f"{path}: {suffix} holds one plane. Save a {scan.kind} as .nii.gz.")
-    if suffix == ".geojson":
-        from tfmedseg.io.geojson import outline_features
-
-        features = outline_features(mask, class_names)
-        document = {"type": "FeatureCollection", "software": signature(features)}
-        return json.dumps({**document, "features": features}).encode()
     if len(class_names) == 2:
         levels = mask * np.uint8(255)
         return _encode_png(Image.fromarray(levels), levels)

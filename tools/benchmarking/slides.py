@@ -40,10 +40,10 @@ def write_slide(path, patch, side, radius):
     glass = encode(np.full((TILE, TILE, 3), GLASS, np.uint8))
 
     def tile(small, box, factor):
+        if math.dist(box[:2], [side / 2 / factor] * 2) > radius / factor + 2 * TILE:
+            return glass
         rows, columns = np.arange(TILE)[:, None] + box.top, np.arange(TILE) + box.left
         inside = np.hypot(rows * factor - side / 2, columns * factor - side / 2) < radius
-        if not inside.any():
-            return glass
         pixels = small[rows % len(small), columns % len(small)]
         return encode(np.where(inside[..., None], pixels, np.uint8(GLASS)))
 
