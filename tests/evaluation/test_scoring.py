@@ -1,15 +1,19 @@
 import math
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 
 from tests import files
 from tests.files import box, pairs, save
 from tfmedseg import Scan, evaluate, load_dataset
 from tfmedseg.errors import InputError
+from tfmedseg.evaluation.lookup import CaseFinder
 from tfmedseg.evaluation.measures import score_lesion
+from tfmedseg.evaluation.scoring import class_order
 from tfmedseg.evaluation.selection import select_cases
 from tfmedseg.io import write_mask
 from tfmedseg.phantom import ultrasound_phantom
@@ -21,6 +25,17 @@ def test_metrics_of_a_shifted_box():
     assert scores["dice"] == scores["precision"] == scores["recall"] == 0.75
     assert (scores["iou"], scores["hd"], scores["volume_difference"]) == (0.6, 2.0, 0)
     assert scores["accuracy"] == 1 - 96 / (40 * 48)
+
+
+@pytest.mark.parametrize("spacing", [(2.0, 0.5), (1.0, 0.7, 3.0)])
+def test_distances_are_those_of_a_distance_transform(spacing):
+    noise = np.random.default_rng(0).normal(size=(2, *(18, 15, 12)[: len(spacing)]))
+    masks = [ndimage.gaussian_filter(own, 1.5) > 0.05 for own in noise]
+    first, second = (mask ^ ndimage.binary_erosion(mask) for mask in masks)
+    there = ndimage.distance_transform_edt(~second, spacing)[first]
+    both = np.append(there, ndimage.distance_transform_edt(~first, spacing)[second])
+    scores = score_lesion(*masks, spacing)
+    assert (scores["hd"], scores["asd"]) == pytest.approx((both.max(), both.mean()))
 
 
 def test_misses_count_and_false_alarms_stand_apart(tmp_path):
@@ -72,6 +87,39 @@ def test_a_model_is_scored_on_what_it_has_not_seen(tmp_path):
         assert "recorded test" in chosen.description
     assert "has seen 16" in select_cases(redrawn, "all", info).notes[0]
     assert len(select_cases(redrawn, None, replace(info, cases={})).examples) == 20
+
+
+def test_a_model_without_test_cases_is_scored_on_other_patients(tmp_path):
+    for number in range(20):
+        name = f"patient{number // 2}_{number % 2}.png"
+        save(tmp_path / "images" / name, files.noise(number))
+        save(tmp_path / "masks" / name, box())
+    data = load_dataset(tmp_path)
+    info = data.describe_model("unet", Preprocessing((32, 32), 1))
+    # As after `tune`, and one image of a training patient came later.
+    info = replace(info, cases={**info.cases, "train": info.cases["train"][1:], "test": []})
+    for split in (None, "test"):
+        assert select_cases(data, split, info).examples == list(data.test)
+    assert "1 cases are left out" in select_cases(data, None, info).notes[0]
+
+
+def test_classes_match_by_name_whatever_the_background_is_called():
+    def order(*names):
+        model = SimpleNamespace(info=SimpleNamespace(class_names=("background", "cyst", "mass")))
+        return class_order(model, SimpleNamespace(class_names=names, roots=["data"])).tolist()
+
+    assert order("rest", "Mass", "Cyst") == [0, 2, 1]
+    assert order("background", "a", "b") == order("background", "cyst", "b") == [0, 1, 2]
+    with pytest.raises(InputError, match="--class-names"):
+        order("background", "mass", "other")
+
+
+def test_folders_of_one_name_keep_their_cases_apart(tmp_path, segmenter):
+    roots = pairs(tmp_path / "a/data", [box()]), files.phantoms(tmp_path / "b/data", 1)
+    data = load_dataset(*roots)
+    names = [score.case for score in evaluate(data, segmenter).scores]
+    assert names == ["a/data/images/0.png", "b/data/images/0.png"]
+    assert [CaseFinder(data)[name].example for name in names] == list(data.examples)
 
 
 def test_preset_scores_what_its_card_says(shared, segmenter):

@@ -6,7 +6,9 @@ from scipy import ndimage
 import tfmedseg
 from tests import files
 from tests.registration.conftest import ball, save, upright
+from tfmedseg import train
 from tfmedseg.errors import InputError, UsageError
+from tfmedseg.evaluation.measures import class_dice
 from tfmedseg.registration import (
     Atlases,
     Registrar,
@@ -15,7 +17,6 @@ from tfmedseg.registration import (
     score_table,
 )
 from tfmedseg.registration.sampler import fixed_pairs
-from tfmedseg.registration.scoring import class_dice
 
 
 @pytest.mark.parametrize(("moving_axes", "fixed_axes"), [("LPS", "RAS"), ("SRA", "PIL")])
@@ -112,6 +113,12 @@ def test_atlases_vote_without_the_scan_s_own_patient(tmp_path, balls, registrar)
     assert (vote.atlases, vote.left_out) == (10, ["images/04.nii.gz", "images/05.nii.gz"])
     assert class_dice(truth, upright(tmp_path / "mask.nii.gz"), 3).min() > 0.9
     assert atlases.segment(ball(99)[0]).atlases == 12
+
+
+@pytest.mark.parametrize("change", [{"spacing": 2.0}, {"augmentation.stain": True}])
+def test_settings_without_an_effect_are_refused(balls, tmp_path, change):
+    with pytest.raises(UsageError, match="no effect"):
+        train(balls, tmp_path / "run", model="edd-net", **change)
 
 
 def test_registration_loads_no_keras():

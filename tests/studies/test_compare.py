@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,8 +9,9 @@ from scipy import stats
 
 import tfmedseg
 from tests import files
+from tfmedseg.data import Augmentation
 from tfmedseg.errors import InputError, UsageError
-from tfmedseg.model_folder import locate
+from tfmedseg.model_folder import locate, read_info, write_info
 from tfmedseg.report.tables import Table
 from tfmedseg.studies import compare
 
@@ -83,6 +85,34 @@ def test_stored_scores_name_no_file_and_presets_stay_as_they_are(runs, data):
     assert sorted(locate(files.PRESET).rglob("*")) == before
     (stored,) = (runs[5] / "scores").iterdir()
     assert ".png" not in stored.read_text()
+
+
+def test_a_run_from_before_a_recipes_field_is_pooled(runs, tmp_path):
+    recipe = tfmedseg.Recipe(augmentation=Augmentation())
+    new, old = recipe.to_dict(), {**recipe.to_dict(), "frozen_stride": 4.0}
+    del old["repeats"], old["augmentation"]["mirror"]
+    copies = small_files(runs[:2], tmp_path)
+    for copy, stored in zip(copies, (old, new), strict=True):
+        info = read_info(copy)
+        write_info(copy, replace(info, training={**info.training, "recipe": stored}))
+    assert [len(own.runs) for own in compare(copies).variants] == [2]
+
+
+def test_tiny_distances_keep_their_digits(runs):
+    result = compare(runs, metric="hd95")
+    result = replace(result, contrasts=[replace(result.contrasts[0], difference=-0.000123)])
+    assert "| -0.000123 |" in result.markdown()
+
+
+def test_options_without_an_effect_are_refused(runs, data, command):
+    for call in (
+        ["compare", *runs, "--pixel-size", 0.1],
+        ["compare", *runs, "--json", "--format", "csv"],
+        ["evaluate", data, "--predictions", data / "masks", "--runtime", "keras"],
+        ["evaluate", data, "--model", runs[0], "--prediction-values", "255=1"],
+    ):
+        with pytest.raises(UsageError):
+            command(*call)
 
 
 def test_a_repeated_seed_is_not_pooled(runs, tmp_path):

@@ -3,7 +3,9 @@ import json
 import shutil
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
+import nibabel
 import numpy as np
 import pytest
 
@@ -11,9 +13,12 @@ import tfmedseg
 from tests import files
 from tfmedseg import Segmenter, load_dataset
 from tfmedseg.errors import InputError, UsageError
+from tfmedseg.inference import ensemble
 from tfmedseg.inference.finding import Found
+from tfmedseg.model_folder import locate
+from tfmedseg.preprocessing import Preprocessing, Tiling
 from tfmedseg.studies import compare, cross_validate, cross_validation
-from tfmedseg.studies.folds import draw_folds, without_test_cases
+from tfmedseg.studies.folds import checked_plan, draw_folds, given, without_test_cases
 
 TINY = """--model unet --option filters=4 --option levels=2 --size 32 --epochs 1
 --set loss_options.boundary_weight=0"""
@@ -111,6 +116,50 @@ def test_the_ensemble_is_the_mean_of_its_folds_and_has_seen_every_case(folds, da
     assert "has seen 12" in tfmedseg.evaluate(data, out, split="all").notes[0]
 
 
+def test_each_fold_sees_ct_through_its_own_window(segmenter, tmp_path, monkeypatch):
+    class Echo:
+        input_shape, classes = (1, 1, 9, 1), 1
+
+        def __call__(self, batch):
+            return batch
+
+    first = Preprocessing((1, 1, 9), 1, "window", (0,), (20,), tiling=Tiling())
+    windows = first, replace(first, mean=(90,), deviation=(50,))
+    infos = [replace(segmenter.info, preprocessing=steps) for steps in windows]
+    monkeypatch.setattr(ensemble, "fold_folders", lambda _: infos)
+    monkeypatch.setattr(ensemble, "read_info", lambda info: info)
+    info, runtime = ensemble.load_ensemble(
+        tmp_path, lambda i: SimpleNamespace(info=i, runtime=Echo())
+    )
+    scan = np.linspace(-400, 400, 6, dtype=np.float32).reshape(1, 1, 6, 1)
+    ends = [(0, 0)] * 3 + [(1, 2), (0, 0)]
+    padded = np.pad([steps.standardise(scan) for steps in (info.preprocessing, *windows)], ends)
+    np.testing.assert_allclose(runtime(padded[:1])[0], padded[1:].mean(axis=0), atol=1e-5)
+
+
+def test_folds_of_volumes_follow_one_plan(tmp_path, monkeypatch):
+    """Their median voxel sizes differ, and each would else resample to its own."""
+    root, plans = files.volumes(tmp_path / "data", 8), []
+    for path in root.glob("*/*.nii.gz"):
+        step = 1 + int(path.name[5]) / 10
+        files.nifti(path, np.asarray(nibabel.load(path).dataobj), np.diag([step] * 3 + [1]))
+
+    def plan_only(data, _, resume, on_epoch, **settings):
+        plans.append(checked_plan(given(settings), data))
+        assert plans[-1].recipe.spacing and on_epoch is print
+
+    monkeypatch.setattr(cross_validation, "train", plan_only)
+    for name in ("evaluate", "scores_of", "_gathered"):
+        monkeypatch.setattr(cross_validation, name, lambda *_, **__: 0)
+    cross_validate(root, tmp_path / "cv", folds=3, on_epoch=print)
+    assert len(plans) == 3 and len({repr((plan.options, plan.recipe)) for plan in plans}) == 1
+
+
+def test_a_study_can_fine_tune(data):
+    settings = given({"start_from": locate(files.PRESET), "options": {}, "epochs": None})
+    assert checked_plan(settings, load_dataset(data)).start_from == str(locate(files.PRESET))
+
+
 def test_cross_validations_compare_out_of_fold(folds, tmp_path):
     out, printed = folds
     result = compare([out, shutil.copytree(out, tmp_path / "copy")])
@@ -124,7 +173,12 @@ def test_wrong_calls_leave_everything_as_it_was(folds, data, command, tmp_path):
         with pytest.raises(UsageError):
             cross_validate(data, out, **wrong)
     assert (out / "cv.json").read_bytes() == before
-    for wrong in (["--model", "nothing"], ["--folds", 1], ["--set", "resume=true"]):
+    for wrong in (
+        ["--model", "nothing"],
+        ["--folds", 1],
+        ["--set", "resume=true"],
+        ["--minutes", 1, "--epochs", 1],
+    ):
         with pytest.raises(UsageError):
             command("cv", data, "--out", tmp_path, *wrong)
     assert not any(tmp_path.iterdir())

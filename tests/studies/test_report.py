@@ -7,12 +7,16 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests import files
+from tfmedseg import evaluate, load_dataset
 from tfmedseg.errors import InputError, UsageError
 from tfmedseg.inference.finding import Found
 from tfmedseg.model_folder import read_info, write_info
+from tfmedseg.phantom import ultrasound_phantom
 from tfmedseg.report.gallery import uncertainty
+from tfmedseg.report.pages import write_report
 
 NAME, CLASS = "<script>.png", "<img src=x onerror=document.write(1)>$\\frac$"
 LOG = "epoch,loss,val_loss,val_dice\n1,0.9,0.8,0.4\n2,0.5,0.6,0.7\n"
@@ -126,6 +130,25 @@ def test_a_volume_shows_its_fullest_slice(command, tmp_path):
     assert Page(path).text.count("Image, axial slice 7") == 3
 
 
+def test_a_loop_is_drawn_from_its_frames_alone(segmenter, tmp_path, monkeypatch):
+    frames, truths = zip(*(ultrasound_phantom((64, 80), seed) for seed in (5, 6)), strict=True)
+    files.dicom(tmp_path / "data/images/loop.dcm", np.stack(frames))
+    first, second = map(Image.fromarray, truths)
+    files.save(tmp_path / "data/masks/loop.tif", first, save_all=True, append_images=[second])
+    data, path, masks = (
+        load_dataset(tmp_path / "data"),
+        tmp_path / "a.html",
+        tmp_path / "data/masks",
+    )
+    write_report(path, evaluate(data, predictions=masks), data, predictions=masks)
+    pictures = Page(path).sources[1:]
+    assert pictures[1] == pictures[2] != pictures[4] == pictures[5]
+    result, predict, shapes = evaluate(data, segmenter), segmenter.predict, []
+    monkeypatch.setattr(segmenter, "predict", lambda s: shapes.append(s.shape) or predict(s))
+    write_report(path, result, data, segmenter)
+    assert shapes == [(64, 80)] * 2
+
+
 def test_detectors_are_reported_and_compared_by_f1(data, run, command, tmp_path, monkeypatch):
     """Every image gets one box, at the first one's lesion."""
     found = Found(np.array([[10.0, 8, 26, 20]]), np.array([0.8]), np.array([1]))
@@ -140,3 +163,6 @@ def test_detectors_are_reported_and_compared_by_f1(data, run, command, tmp_path,
     printed = command("compare", *runs, "--data", data, "--json", "--report", path).stdout
     assert [own["mean"] for own in json.loads(printed)["variants"]] == [1 / 8, 0]
     assert "mAP50" in Page(path).text
+    assert [own["false_alarms"] for own in json.loads(printed)["variants"]] == [1, 0]
+    normal = files.pairs(tmp_path / "normal", [files.box(0)] * 2)
+    command("evaluate", normal, "--model", runs[0], "--class-names", "background,lesion")

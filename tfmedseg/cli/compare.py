@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 from tfmedseg.cli import options
 from tfmedseg.cli.output import print_json, print_notes, print_table, say
+from tfmedseg.errors import UsageError
 
 
 class Format(StrEnum):
@@ -38,6 +39,10 @@ def compare(
     from tfmedseg import studies
     from tfmedseg.report.html import require_replaceable
 
+    if as_json and format != Format.TABLE:
+        raise UsageError("Give either --json or --format.")
+    if not data and (runtime != "auto" or reading != options.DataOptions()):
+        raise UsageError("--runtime and the data options are for scoring anew. Add --data.")
     if report:
         require_replaceable(report)
     result = studies.compare(

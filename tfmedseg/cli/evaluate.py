@@ -37,8 +37,8 @@ def evaluate(
 
     if (model is None) == (predictions is None):
         raise UsageError("Give either --model or --predictions.")
-    if predictions and running.has_views:
-        raise UsageError("--tta and --ensemble need --model.")
+    if predictions and running != options.ModelOptions():
+        raise UsageError("--tta, --ensemble, --combine and --runtime need --model.")
     require_split_name(split)
     if report:
         require_replaceable(report)

@@ -1,11 +1,12 @@
 """One class of one case against its truth."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, spatial
+from scipy import spatial
 
 OVERLAP_METRICS = ("dice", "iou", "precision", "recall", "accuracy")
 DISTANCE_METRICS = ("hd", "hd95", "asd")
@@ -36,14 +37,16 @@ class Counts(NamedTuple):
         }
 
 
+def class_dice(first: np.ndarray, second: np.ndarray, classes: int) -> np.ndarray:
+    """For each class but background; NaN where neither label map holds it."""
+    counts = (Counts.of(first == index, second == index) for index in range(1, classes))
+    return np.array([c.overlap()["dice"] if c.rest < first.size else np.nan for c in counts])
+
+
 def dice_between(first: np.ndarray, second: np.ndarray) -> float:
     """How well two label maps agree: mean Dice of the classes in either; 1 if both are empty."""
-    counts = (
-        Counts.of(first == i, second == i)
-        for i in range(1, int(max(first.max(), second.max())) + 1)
-    )
-    scores = [count.overlap()["dice"] for count in counts if count.rest < first.size]
-    return float(np.mean(scores)) if scores else 1.0
+    scores = class_dice(first, second, int(max(first.max(), second.max())) + 1)
+    return float(np.nanmean(scores)) if len(scores) else 1.0
 
 
 def score_lesion(
@@ -65,7 +68,7 @@ def _distances(truth: np.ndarray, predicted: np.ndarray, spacing: np.ndarray) ->
         # Leaving a miss out would flatter the mean; no two points lie further apart than this.
         return dict.fromkeys(DISTANCE_METRICS, float(np.linalg.norm(truth.shape * spacing)))
     first, second = (_surface(mask) * spacing for mask in (truth, predicted))
-    both_ways = spatial.KDTree(second).query(first)[0], spatial.KDTree(first).query(second)[0]
+    both_ways = _to_nearest(first, second), _to_nearest(second, first)
     return {
         "hd": float(max(distances.max() for distances in both_ways)),
         "hd95": float(max(np.percentile(distances, 95) for distances in both_ways)),
@@ -73,7 +76,22 @@ def _distances(truth: np.ndarray, predicted: np.ndarray, spacing: np.ndarray) ->
     }
 
 
+def _to_nearest(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    # The default tree takes several times as long where two surfaces lie far apart.
+    tree = spatial.KDTree(targets, leafsize=32, compact_nodes=False, balanced_tree=False)
+    return np.asarray(tree.query(points)[0])
+
+
 def _surface(mask: np.ndarray) -> np.ndarray:
-    (box,) = ndimage.find_objects(mask.astype(np.uint8))
-    inside = mask[box]
-    return np.argwhere(inside ^ ndimage.binary_erosion(inside)) + [axis.start for axis in box]
+    """The indices of the pixels that share a side with the outside."""
+    axes, corner = range(mask.ndim), []
+    for axis in axes:
+        held = np.flatnonzero(mask.any(axis=tuple(other for other in axes if other != axis)))
+        mask = mask[(*[slice(None)] * axis, slice(held[0], held[-1] + 1))]
+        corner.append(held[0] - 1)
+    padded = np.pad(mask, 1)
+    interior = padded.copy()
+    for axis, step in itertools.product(axes, (-1, 1)):
+        interior &= np.roll(padded, step, axis)
+    places = np.unravel_index(np.flatnonzero(padded ^ interior), padded.shape)
+    return np.column_stack(places) + corner

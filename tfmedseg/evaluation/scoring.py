@@ -1,6 +1,6 @@
 """Scores a model, or a folder of masks, at the truth's resolution."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -10,16 +10,15 @@ import numpy as np
 
 from tfmedseg.data import Dataset, Example, load_dataset
 from tfmedseg.errors import InputError, UsageError
+from tfmedseg.evaluation.lookup import case_names
 from tfmedseg.evaluation.measures import METRICS, Counts, score_lesion
 from tfmedseg.evaluation.predictions import MaskValues, PredictionFolder
 from tfmedseg.evaluation.selection import select_cases
-from tfmedseg.evaluation.summary import CaseScore, summarise_class
+from tfmedseg.evaluation.summary import CaseScore, summarise_classes
 from tfmedseg.inference import Segmenter
 from tfmedseg.io import Scan, Source
 from tfmedseg.io.tables import encode_rows, write_table
 from tfmedseg.parallel import ordered_map
-
-Predicted = tuple[Scan, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -86,6 +85,8 @@ def evaluate(
     """
     if (model is None) == (predictions is None):
         raise UsageError("Give either a model or a folder of predictions.")
+    if prediction_values and predictions is None:
+        raise UsageError("--prediction-values describes a folder of masks. Leave it out.")
     segmenter = model if model is None or isinstance(model, Segmenter) else Segmenter.load(model)
     data = data if isinstance(data, Dataset) else load_dataset(data)
     examples, scored, notes = selection = select_cases(
@@ -97,52 +98,54 @@ def evaluate(
         return evaluate_detector(data, segmenter, selection)
     if data.has_boxes:
         raise InputError(f"{data.roots[0]}: it holds boxes, not outlines. Score a detector on it.")
-    if segmenter:
-        order = class_order(segmenter, data)
-        predicted = _predict(segmenter, examples, order)
-    else:
-        folder = PredictionFolder(Path(predictions or ""), data, examples, prediction_values)
-        predicted = ordered_map(lambda example: _read(folder, example), examples)
-        notes += folder.notes
     has_spacing = [example.facts.spacing is not None for example in examples]
-    if any(has_spacing) and not all(has_spacing):
+    names, is_metric = case_names(data), all(has_spacing)
+    if any(has_spacing) and not is_metric:
         notes.append("Only some cases have a pixel size, so all distances are in px.")
 
-    def score(item: tuple[Example, Predicted]) -> list[CaseScore]:
-        example, (scan, mask) = item
-        name = example.name if len(data.roots) == 1 else f"{example.root.name}/{example.name}"
-        return list(score_case(name, example, scan, mask, data.class_names, all(has_spacing)))
+    def score(example: Example, scan: Scan, mask: np.ndarray) -> list[CaseScore]:
+        return list(score_case(names[example], example, scan, mask, data.class_names, is_metric))
 
-    scores = [s for own in ordered_map(score, zip(examples, predicted, strict=True)) for s in own]
-    classes = {
-        name: summarise_class([score for score in scores if score.class_name == name])
-        for name in data.class_names[1:]
-    }
+    if segmenter:
+        predicted = _predict(segmenter, examples, class_order(segmenter, data))
+        by_case = ordered_map(lambda item: score(*item), predicted)
+    else:
+        folder = PredictionFolder(Path(predictions or ""), data, examples, prediction_values)
+        notes += folder.notes
+        # Read and scored in one step, so that no scan waits in memory between the two.
+        by_case = ordered_map(lambda example: score(example, *_read(folder, example)), examples)
+    scores = [score for own in by_case for score in own]
+    classes = summarise_classes(scores, data.class_names[1:])
     metric = "mm", "ml" if examples[0].facts.kind == "volume" else "mm²"
-    unit, volume_unit = metric if all(has_spacing) else ("px", "px")
+    unit, volume_unit = metric if is_metric else ("px", "px")
     return Evaluation(scored, len(examples), unit, volume_unit, classes, scores, notes)
 
 
 def class_order(segmenter: Segmenter, data: Dataset) -> np.ndarray:
-    """For each of the model's classes, the data's index of it."""
+    """For each of the model's classes, the data's index of it: by name, else by position."""
     own, theirs = segmenter.info.class_names, data.class_names
-    if set(own) == set(theirs):
-        return np.array([theirs.index(name) for name in own], np.uint8)
-    if len(own) != len(theirs):
-        raise InputError(
-            f"{data.roots[0]}: its classes are {list(theirs)}, but the model's are {list(own)}. "
-            "Map the masks onto the model's with --mask-values and --class-names."
-        )
-    return np.arange(len(own), dtype=np.uint8)
+    places = {name.casefold(): index for index, name in enumerate(theirs)}
+    named = [places.get(name.casefold()) for name in own]
+    if len(own) == len(theirs):
+        if set(range(1, len(own))) <= set(named):  # Background goes by many names.
+            return np.array([index or 0 for index in named], np.uint8)
+        if all(index in (None, position) for position, index in enumerate(named)):
+            return np.arange(len(own), dtype=np.uint8)
+    raise InputError(
+        f"{data.roots[0]}: its classes are {list(theirs)}, but the model's are {list(own)}. "
+        "Map the masks onto the model's with --mask-values and --class-names."
+    )
 
 
 def _predict(
-    segmenter: Segmenter, examples: Iterable[Example], order: np.ndarray
-) -> Iterator[Predicted]:
-    for result in segmenter.predict_many(map(_as_input, examples)):
+    segmenter: Segmenter, examples: Sequence[Example], order: np.ndarray
+) -> Iterator[tuple[Example, Scan, np.ndarray]]:
+    results = segmenter.predict_many(map(_as_input, examples))
+    is_in_order = np.array_equal(order, range(len(order)))
+    for example, result in zip(examples, results, strict=True):
         if isinstance(result, InputError):
             raise result
-        yield result.scan, order[result.mask]
+        yield example, result.scan, result.mask if is_in_order else order[result.mask]
 
 
 def _as_input(example: Example) -> Source | Scan:
@@ -151,7 +154,7 @@ def _as_input(example: Example) -> Source | Scan:
     return example.case.source if is_plain else example.case.read_scan()
 
 
-def _read(folder: PredictionFolder, example: Example) -> Predicted:
+def _read(folder: PredictionFolder, example: Example) -> tuple[Scan, np.ndarray]:
     scan = example.case.read_scan()
     return scan, folder.read(example, scan)
 
@@ -165,6 +168,8 @@ def score_case(
     in_millimetres: bool,
 ) -> Iterator[CaseScore]:
     truth = example.label_map.apply(example.case.read_masks(scan))
+    # NIfTI stores its axes in reverse, and arrays of two layouts compare slowly.
+    truth, mask = np.ascontiguousarray(truth), np.ascontiguousarray(mask)
     is_cine = scan.kind == "cine"
     spacing = (in_millimetres and example.facts.spacing) or (1.0,) * (truth.ndim - is_cine)
     # Time is no distance, so a loop's frames are scored one by one.

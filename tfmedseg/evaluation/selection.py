@@ -9,6 +9,8 @@ from tfmedseg.errors import InputError, UsageError
 from tfmedseg.io.sequences import in_order
 from tfmedseg.model_folder import ModelInfo
 
+EVERY_CASE = "every case"
+
 
 class Selection(NamedTuple):
     examples: list[Example]
@@ -34,28 +36,35 @@ def select_cases(data: Dataset, split: str | None, info: ModelInfo | None) -> Se
         return [e for e in found if e.split == name or digest[e] not in placed]
 
     is_training_data = bool(recorded("train") or recorded("val"))
+    notes = []
     is_drawn = not all(example.is_split_given for example in data.examples)
     if split == "all" or not (split or is_training_data):
-        examples, description = list(data.examples), "every case"
+        examples, description = list(data.examples), EVERY_CASE
     elif split and not (is_training_data and is_drawn):
         examples = [example for example in data.examples if example.split == split]
         description = f"the {split} split"
-    elif split or recorded("test"):
+    elif split in ("train", "val") or recorded("test"):
         # A split drawn again may differ from the one that the model was trained with.
         examples = recorded(split or "test")
         description = f"the model's recorded {split or 'test'} cases"
     else:
-        examples = [example for example in data.examples if digest[example] not in seen]
-        description = "every case that the model was not trained on"
+        known = {example.group for example in data.examples if digest[example] in seen}
+        unseen = [e for e in data.examples if digest[e] not in seen and split in (None, e.split)]
+        examples = [
+            e for e in unseen if e.group not in known or (e.split == "test" and e.is_split_given)
+        ]
+        if left_out := len(unseen) - len(examples):
+            notes.append(f"{left_out} cases are left out, as the model has seen their patients.")
+        description = f"every {'test ' * bool(split)}case that the model was not trained on"
     if not examples:
         raise InputError(
             f"{data.roots[0]}: there is nothing to score in {description}. Name another with "
             "--split, or use --split all."
         )
     learned = set(info.cases.get("train", ())) if info and split == "val" else seen
-    leaked = sum(digest[example] in learned for example in examples)
-    notes = [f"The model has seen {leaked} of these cases, so the scores flatter it."]
-    return Selection(examples, description, notes if leaked else [])
+    if leaked := sum(digest[example] in learned for example in examples):
+        notes.append(f"The model has seen {leaked} of these cases, so the scores flatter it.")
+    return Selection(examples, description, notes)
 
 
 def _digest_as_trained(example: Example, info: ModelInfo | None) -> str:

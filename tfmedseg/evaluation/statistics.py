@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,8 @@ def estimate_difference(first: np.ndarray, second: np.ndarray, groups: np.ndarra
 
 
 def patient_tests(first: np.ndarray, second: np.ndarray, groups: np.ndarray) -> PatientTests:
+    from scipy import stats  # Half a second, which `evaluate` need not wait for.
+
     sizes = _patient_sums(np.ones(len(groups)), groups)
     ones, others = (_patient_sums(side.mean(axis=0), groups) / sizes for side in (first, second))
     gaps = np.round(ones - others, 12)  # Wilcoxon's ranks must not see rounding errors.
@@ -86,8 +88,8 @@ def _estimate(tables: Sequence[np.ndarray], groups: np.ndarray) -> Estimate:
         return Estimate(mean, mean, mean, float(abs(mean) < 1e-12))
     # Satterthwaite's degrees of freedom for a sum of variances.
     freedom = error**4 / (parts**2 / [*freedoms, len(np.unique(groups)) - 1]).sum()
-    margin = float(stats.t.ppf(0.975, freedom)) * error
-    p = float(2 * stats.t.sf(abs(mean) / error, freedom))
+    margin = float(special.stdtrit(freedom, 0.975)) * error
+    p = float(2 * special.stdtr(freedom, -abs(mean) / error))
     return Estimate(mean, mean - margin, mean + margin, p)
 
 

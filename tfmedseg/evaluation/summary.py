@@ -1,6 +1,6 @@
 """From per-case scores to means with intervals."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +34,10 @@ class CaseScore:
         return {"case": self.case, "class": self.class_name, "outcome": self.outcome, **metrics}
 
 
+def summarise_classes(scores: Sequence[CaseScore], names: Iterable[str]) -> dict[str, Any]:
+    return {name: summarise_class([s for s in scores if s.class_name == name]) for name in names}
+
+
 def summarise_class(scores: Sequence[CaseScore]) -> dict[str, Any]:
     outcomes = [score.outcome for score in scores]
     lesions = [score for score in scores if score.metrics]
@@ -62,7 +66,8 @@ def _means(scores: Sequence[CaseScore]) -> dict[str, Any]:
     sums = np.column_stack([np.bincount(groups, column) for column in values.T])
     rng = np.random.default_rng(0)
     draws = (rng.integers(len(sizes), size=len(sizes)) for _ in range(_RESAMPLES))
-    means = [sums[draw].sum(axis=0) / sizes[draw].sum() for draw in draws]
+    times_drawn = (np.bincount(draw, minlength=len(sizes)) for draw in draws)
+    means = [times @ sums / (times @ sizes) for times in times_drawn]
     columns = np.vstack([values.mean(axis=0), np.percentile(means, [2.5, 97.5], axis=0)]).T
     return {
         "resampled": "groups" if by_group else "cases",

@@ -11,24 +11,23 @@ from tfmedseg.errors import InputError, UsageError
 from tfmedseg.inference.runtimes import Runtime
 from tfmedseg.io.tables import read_json
 from tfmedseg.model_folder import FOLDS_FILE, INFO_FILE, ModelInfo, read_info
-from tfmedseg.preprocessing import Preprocessing
+from tfmedseg.preprocessing import WINDOW_REACH, Preprocessing
 
 if TYPE_CHECKING:
     from tfmedseg.inference.segmenter import Segmenter
 
 
 class EnsembleRuntime:
-    """Averages its members. A batch comes standardised for the first of them."""
+    """Averages its members. A batch comes standardised by `given`."""
 
-    def __init__(self, members: Sequence["Segmenter"]) -> None:
-        self._members = members
+    def __init__(self, members: Sequence["Segmenter"], given: Preprocessing) -> None:
+        self._members, self._given = members, given
         self.input_shape = members[0].runtime.input_shape
         self.classes = members[0].runtime.classes
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
-        given = self._members[0].info.preprocessing
         outputs = (
-            member.runtime(_restandardised(batch, given, member.info.preprocessing))
+            member.runtime(_restandardised(batch, self._given, member.info.preprocessing))
             for member in self._members
         )
         return sum(outputs, np.zeros((), np.float32)) / np.float32(len(self._members))
@@ -79,12 +78,24 @@ def load_ensemble(
                 f"{member.folder}: it takes other inputs or gives other classes than the first "
                 "fold, so they cannot be averaged. Give one fold as the model."
             )
-    return info, EnsembleRuntime(members)
+    steps = _widest([member.info.preprocessing for member in members])
+    return replace(info, preprocessing=steps), EnsembleRuntime(members, steps)
 
 
 def _must_agree(info: ModelInfo) -> tuple[object, ...]:
     steps = info.preprocessing
     return info.class_names, steps.size, steps.channels, steps.normalisation, steps.sequences
+
+
+def _widest(steps: Sequence[Preprocessing]) -> Preprocessing:
+    """What one fold's window of CT clips, another fold may need."""
+    if steps[0].normalisation != "window":
+        return steps[0]
+    means = np.array([own.mean for own in steps])
+    reaches = WINDOW_REACH * np.array([own.deviation for own in steps])
+    low, high = (means - reaches).min(axis=0), (means + reaches).max(axis=0)
+    mean, deviation = (low + high) / 2, (high - low) / 2 / WINDOW_REACH
+    return replace(steps[0], mean=tuple(mean.tolist()), deviation=tuple(deviation.tolist()))
 
 
 def _restandardised(batch: np.ndarray, given: Preprocessing, wanted: Preprocessing) -> np.ndarray:
@@ -95,4 +106,9 @@ def _restandardised(batch: np.ndarray, given: Preprocessing, wanted: Preprocessi
     # A sequence without a deviation goes by its own moments, the same for every fold.
     is_own = (constants[1] == 0) | (constants[3] == 0)
     constants[:, is_own] = 1
-    return wanted.standardise(batch * constants[1] + constants[0], (constants[2], constants[3]))
+    own = wanted.standardise(batch * constants[1] + constants[0], (constants[2], constants[3]))
+    # Where a window reaches past its scan, whole planes are 0, as each fold saw them in training.
+    for axis in range(1, batch.ndim - 1) if wanted.tiling else ():
+        across = tuple(other for other in range(1, batch.ndim) if other != axis)
+        own *= batch.any(axis=across, keepdims=True)
+    return own

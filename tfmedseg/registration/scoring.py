@@ -8,7 +8,9 @@ import numpy as np
 
 from tfmedseg.data import Dataset, Example, load_dataset
 from tfmedseg.errors import InputError
+from tfmedseg.evaluation.measures import class_dice
 from tfmedseg.evaluation.selection import select_cases
+from tfmedseg.evaluation.statistics import estimate_mean
 from tfmedseg.registration.registrar import Location, Registrar, unregistered
 from tfmedseg.registration.sampler import fixed_pairs
 
@@ -51,20 +53,8 @@ def evaluate_registration(
     }
 
 
-def class_dice(truth: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
-    """For each class but background; NaN where neither holds it."""
-    both, *each = (
-        np.bincount(values.ravel(), minlength=classes)[1:]
-        for values in (truth[truth == labels], truth, labels)
-    )
-    with np.errstate(invalid="ignore"):
-        return np.asarray(2 * both / sum(each))
-
-
 def mean_dice(scores: Sequence[np.ndarray], examples: Sequence[Example]) -> dict[str, float]:
     """Over classes and then pairs. The interval takes each fixed patient as one observation."""
-    from tfmedseg.evaluation.statistics import estimate_mean
-
     means = np.ma.masked_invalid(scores).mean(axis=1).filled(1)
     groups = np.array([example.group for example in examples])
     groups = groups if len(set(groups)) > 1 else np.arange(len(groups))

@@ -1,13 +1,13 @@
 """Pictures of the worst, median and best cases: truth, prediction and uncertainty."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 import cv2
 import numpy as np
 
-from tfmedseg.data import Example
 from tfmedseg.data.box_truth import have_outlines, true_boxes
 from tfmedseg.evaluation.lookup import ScoredCase
 from tfmedseg.grid import Grid
@@ -30,7 +30,8 @@ class Answer(NamedTuple):
     boxes: np.ndarray | None = None
 
 
-Predictor = Callable[[Example, Scan], Answer]
+# Of a cine loop, the scan and the answer are those of the case's frame alone.
+Predictor = Callable[[ScoredCase, Scan], Answer]
 Shown = tuple[ScoredCase, str]
 
 
@@ -61,12 +62,16 @@ def gallery(
 
 def _figures(case: ScoredCase, predictors: Mapping[str, Predictor]) -> Iterator[Element]:
     scan, truth = case.example.read()
-    answers = {name: predict(case.example, scan) for name, predict in predictors.items()}
-    has_boxes = any(answer.boxes is not None for answer in answers.values())
+    if case.frame:
+        scan = replace(scan, pixels=scan.pixels[case.frame - 1], kind="image")
+        truth = truth[case.frame - 1]
+    # One at a time, since a volume's probabilities are large.
+    answers = (predict(case, scan) for predict in predictors.values())
+    answer = next(answers)
+    has_boxes = answer.boxes is not None
     if has_boxes and not have_outlines([case.example]):
         truth = np.zeros_like(truth)
-    shown = truth if truth.any() else next(iter(answers.values())).mask
-    flat, where = _flattener(scan, shown, case.frame)
+    flat, where = _flattener(scan, truth if truth.any() else answer.mask)
     pixels = flat(scan.pixels)
     size = _picture_size(scan, pixels.shape[:2])
     picture = resize(for_display(pixels[..., :1] if scan.kind == "volume" else pixels), size)
@@ -82,12 +87,14 @@ def _figures(case: ScoredCase, predictors: Mapping[str, Predictor]) -> Iterator[
 
     yield _figure(picture, f"Image{where}")
     yield _figure(outlined(truth, true_boxes(case.example, scan) if has_boxes else None), "Truth")
-    for name, (mask, probabilities, boxes) in answers.items():
-        yield _figure(outlined(mask, boxes), name)
-        if probabilities is not None:
-            doubt = resize(uncertainty(flat(probabilities))[..., None], size)
+    for name in predictors:
+        yield _figure(outlined(answer.mask, answer.boxes), name)
+        if answer.probabilities is not None:
+            step = max(max(pixels.shape[:2]) // (2 * _SIDE), 1)  # The picture shows no more.
+            doubt = resize(uncertainty(flat(answer.probabilities)[::step, ::step])[..., None], size)
             heat = cv2.applyColorMap(np.rint(255 * doubt).astype(np.uint8), cv2.COLORMAP_INFERNO)
             yield _figure(heat[..., ::-1], "Uncertainty: dark is sure")
+        answer = next(answers, answer)
 
 
 def uncertainty(probabilities: np.ndarray) -> np.ndarray:
@@ -98,12 +105,10 @@ def uncertainty(probabilities: np.ndarray) -> np.ndarray:
     return np.asarray(np.clip(entropy / np.log(probabilities.shape[-1]), 0, 1), np.float32)
 
 
-def _flattener(
-    scan: Scan, labels: np.ndarray, frame: int | None
-) -> tuple[Callable[[np.ndarray], np.ndarray], str]:
-    """Picks a loop's frame, or a volume's axial slice with the most of `labels`."""
+def _flattener(scan: Scan, labels: np.ndarray) -> tuple[Callable[[np.ndarray], np.ndarray], str]:
+    """Picks a volume's axial slice with the most of `labels`."""
     if scan.kind != "volume":
-        return (lambda array: array[frame - 1] if frame else array), ""
+        return np.asarray, ""
     grid = Grid.of(scan, None)
     index = int(np.count_nonzero(grid.upright(labels), axis=(0, 1)).argmax())
 

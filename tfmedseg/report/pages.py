@@ -9,10 +9,10 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from tfmedseg.data import Dataset, Example
+from tfmedseg.data import Dataset
 from tfmedseg.evaluation import Evaluation
 from tfmedseg.evaluation.detection_tables import main_figures
-from tfmedseg.evaluation.lookup import CaseFinder
+from tfmedseg.evaluation.lookup import CaseFinder, ScoredCase
 from tfmedseg.evaluation.predictions import MaskValues, PredictionFolder
 from tfmedseg.evaluation.scoring import class_order
 from tfmedseg.inference import Segmenter
@@ -20,7 +20,7 @@ from tfmedseg.io import Scan
 from tfmedseg.report import charts, html
 from tfmedseg.report.gallery import Answer, Predictor, gallery, ranked
 from tfmedseg.report.html import tag
-from tfmedseg.report.tables import Table, class_table, metric_title
+from tfmedseg.report.tables import Table, class_table, figure, metric_title
 
 if TYPE_CHECKING:
     from tfmedseg.evaluation.detection import DetectionEvaluation
@@ -64,8 +64,12 @@ def write_report(
         examples = list(dict.fromkeys(finder[row[0]].example for row in view.cases.rows))
         masks = PredictionFolder(Path(predictions or ""), data, examples, prediction_values)
 
-        def predict(example: Example, scan: Scan) -> Answer:
-            return Answer(masks.read(example, scan))
+        def predict(case: ScoredCase, scan: Scan) -> Answer:
+            if case.frame:
+                return Answer(
+                    masks.read(case.example, case.example.case.read_scan())[case.frame - 1]
+                )
+            return Answer(masks.read(case.example, scan))
 
     worst_first = sorted(view.scores.items(), key=lambda item: item[1])
     shown = [(finder[case], f"{view.title} {score:.3f}") for case, score in worst_first]
@@ -87,7 +91,7 @@ def write_report(
 def model_predictor(segmenter: Segmenter, data: Dataset) -> Predictor:
     order = class_order(segmenter, data)
 
-    def predict(_: Example, scan: Scan) -> Answer:
+    def predict(_: ScoredCase, scan: Scan) -> Answer:
         result = segmenter.predict(scan)
         boxes = getattr(result, "boxes", None)
         return Answer(order[result.mask], result.probabilities if boxes is None else None, boxes)
@@ -118,7 +122,7 @@ def _of_masks(result: Evaluation) -> _View:
     alarms: Counter[str] = Counter()
     rows = []
     for score in result.scores:
-        cells = [f"{score.metrics[name]:.3f}" if score.metrics else "" for name in titles]
+        cells = [figure(score.metrics[name]) if score.metrics else "" for name in titles]
         rows.append([score.case, score.class_name, score.outcome, *cells])
         if score.metrics:
             dice[score.case].append(score.metrics["dice"])

@@ -71,8 +71,8 @@ def class_table(name: str, scores: Mapping[str, Any], unit: str, volume_unit: st
     rows = [
         [
             metric_title(metric, unit, volume_unit),
-            _figure(own["mean"]),
-            f"{_figure(own['low'])} to {_figure(own['high'])}",
+            figure(own["mean"]),
+            f"{figure(own['low'])} to {figure(own['high'])}",
             pooled.get(metric, ""),
         ]
         for metric, own in scores["metrics"].items()
@@ -86,6 +86,11 @@ def class_table(name: str, scores: Mapping[str, Any], unit: str, volume_unit: st
     return Table(caption, ["", "Mean over cases", "95% interval", "Pooled over pixels"], rows)
 
 
+def figure(value: float, sign: str = "") -> str:
+    """Distances between nuclei are thousandths of a millimetre."""
+    return format(value, sign + (".3g" if 0 < abs(value) < 0.01 else ".3f"))
+
+
 def one_line(text: str) -> str:
     return "".join(sign if sign.isprintable() else " " for sign in text)
 
@@ -96,8 +101,3 @@ def _markdown(text: str) -> str:
 
 def _latex(text: str) -> str:
     return one_line(text).translate(str.maketrans(_LATEX))
-
-
-def _figure(value: float) -> str:
-    """Distances between nuclei are thousandths of a millimetre."""
-    return f"{value:.3g}" if 0 < value < 0.01 else f"{value:.3f}"

@@ -12,7 +12,7 @@ import numpy as np
 from tfmedseg.data import Dataset
 from tfmedseg.evaluation.measures import OVERLAP_METRICS
 from tfmedseg.io.tables import encode_rows
-from tfmedseg.report.tables import Table, metric_title
+from tfmedseg.report.tables import Table, figure, metric_title
 
 # These lie between 0 and 1, and more is better. For the other metrics less is.
 SHARES = (*OVERLAP_METRICS, "f1")
@@ -109,7 +109,7 @@ class Comparison:
         )
         caption = f"Differences in {self.title}; p is corrected by Holm's method. {covered}"
         if self.contrasts:
-            tables.append(Table.of(caption, [_contrast_cells(own) for own in self.contrasts]))
+            tables.append(Table.of(caption, [self._contrast_cells(own) for own in self.contrasts]))
         return tables
 
     def to_dict(self) -> dict[str, Any]:
@@ -144,30 +144,30 @@ class Comparison:
         write_comparison(Path(path), self, runtime)
 
     def _variant_cells(self, own: Variant) -> dict[str, str]:
-        outcomes = {
-            "Missed": f"{own.missed:.3g}",
-            "False alarms": f"{own.false_alarms:.3g} of {own.without_lesion}",
-        }
         return {
             "Variant": own.name,
             "Seeds": str(len(own.runs)),
-            self.title: f"{own.mean:.3f}",
-            "95% interval": f"{own.low:.3f} to {own.high:.3f}",
-            **({"mAP50": f"{own.headline:.3f}"} if self.metric == "f1" else outcomes),
+            self.title: self._figure(own.mean),
+            "95% interval": f"{self._figure(own.low)} to {self._figure(own.high)}",
+            "mAP50": f"{own.headline:.3f}" if self.metric == "f1" else "",
+            "Missed": f"{round(own.missed, 1):g}",
+            "False alarms": f"{round(own.false_alarms, 1):g} of {own.without_lesion}",
             "Parameters": f"{own.parameters / 1e6:.3g} M" if own.parameters else "",
             "Latency (ms)": f"{own.milliseconds:.1f}",
             "Frames/s": f"{1000 / own.milliseconds:.1f}",
             "Differs by": own.differs_by,
         }
 
+    def _contrast_cells(self, own: Contrast) -> dict[str, str]:
+        tests = zip(("t-test p", "Wilcoxon p", "Mann-Whitney p"), own.holm.values(), strict=True)
+        return {
+            "Variant": own.name,
+            "Versus": own.versus,
+            "Difference": self._figure(own.difference, "+"),
+            "95% interval": f"{self._figure(own.low, '+')} to {self._figure(own.high, '+')}",
+            **{test: "<0.001" if p < 0.001 else f"{p:.3f}" for test, p in tests},
+            "Cohen's d": f"{own.cohens_d:+.2f}",
+        }
 
-def _contrast_cells(own: Contrast) -> dict[str, str]:
-    tests = zip(("t-test p", "Wilcoxon p", "Mann-Whitney p"), own.holm.values(), strict=True)
-    return {
-        "Variant": own.name,
-        "Versus": own.versus,
-        "Difference": f"{own.difference:+.3f}",
-        "95% interval": f"{own.low:+.3f} to {own.high:+.3f}",
-        **{test: "<0.001" if p < 0.001 else f"{p:.3f}" for test, p in tests},
-        "Cohen's d": f"{own.cohens_d:+.2f}",
-    }
+    def _figure(self, value: float, sign: str = "") -> str:
+        return f"{value:{sign}.3f}" if self.metric in SHARES else figure(value, sign)

@@ -1,5 +1,6 @@
 """What a model costs to run: its parameters, and its time for a scan."""
 
+import math
 import platform
 import statistics
 import time
@@ -15,13 +16,13 @@ from tfmedseg.inference.runtimes import KerasRuntime, LiteRuntime, has_gpu
 from tfmedseg.model_folder import KERAS_FILE
 from tfmedseg.parallel import usable_cores
 
-_MOST_SCANS = 30
+_MOST_TIMES = 30
 _ENOUGH_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
 class Cost:
-    """`milliseconds` is the median from a scan in memory to its mask, one scan at a time."""
+    """`milliseconds` is the median time from the scan of median size, in memory, to its mask."""
 
     parameters: int | None
     milliseconds: float
@@ -30,16 +31,17 @@ class Cost:
 
 def measure_cost(segmenter: Segmenter, examples: Sequence[Example]) -> Cost:
     assert segmenter.folder
+    # One scan for all runs: a slow one would else be timed on fewer, of other sizes.
+    by_size = sorted(examples, key=lambda e: (math.prod(e.facts.shape), e.facts.digest))
+    scan = by_size[len(by_size) // 2].case.read_scan()
+    if not segmenter.info.preprocessing.tiling:  # Scoring has run every batch of windows already.
+        segmenter.predict(scan)  # A batch of one may have to be compiled.
     seconds: list[float] = []
-    # The first scan goes twice, since a new shape of batch may have to be compiled.
-    for example in (examples[0], *examples[:_MOST_SCANS]):
-        scan = example.case.read_scan()
+    while len(seconds) < _MOST_TIMES and sum(seconds) < _ENOUGH_SECONDS:
         began = time.perf_counter()
         segmenter.predict(scan)
         seconds.append(time.perf_counter() - began)
-        if sum(seconds[1:]) > _ENOUGH_SECONDS:
-            break
-    milliseconds = 1000 * statistics.median(seconds[1:])
+    milliseconds = 1000 * statistics.median(seconds)
     return Cost(_parameters(segmenter.folder), milliseconds, _engine(segmenter))
 
 

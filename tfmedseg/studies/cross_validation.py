@@ -13,17 +13,18 @@ from tfmedseg.data import Dataset, load_dataset
 from tfmedseg.data.loading import Location
 from tfmedseg.errors import InputError, UsageError
 from tfmedseg.evaluation import Evaluation, evaluate
-from tfmedseg.evaluation.summary import summarise_class
+from tfmedseg.evaluation.lookup import case_names
+from tfmedseg.evaluation.summary import summarise_classes
 from tfmedseg.inference.ensemble import fold_folder
 from tfmedseg.io.atomic import write_bytes
 from tfmedseg.io.tables import encode_rows, read_json, write_table
 from tfmedseg.model_folder import FOLDS_FILE, RUN_FILE
 from tfmedseg.studies.cluster import connect
-from tfmedseg.studies.folds import draw_folds, shared_geometry, without_test_cases
+from tfmedseg.studies.folds import checked_plan, draw_folds, given, without_test_cases
 from tfmedseg.studies.ray_session import require_ray
 from tfmedseg.studies.scores import Scores, joined, scores_of, store_scores
 from tfmedseg.training import Recipe, train
-from tfmedseg.training.run_folder import require_usable
+from tfmedseg.training.run_folder import Plan, read_plan, require_usable
 
 ASSIGNMENT_FILE = "folds.csv"
 CASES_FILE = "out-of-fold.csv"
@@ -60,6 +61,7 @@ def cross_validate(
     ray: str | None = None,
     progress: bool = True,
     own_process: bool = False,
+    on_epoch: Callable[[dict[str, float]], None] | None = None,
     **settings: Any,
 ) -> CrossValidation:
     """Trains a model for each fold into the new folder `out`, which then loads as their ensemble.
@@ -75,7 +77,7 @@ def cross_validate(
     """
     folder = Path(out)
     asked = {**settings, "folds": folds, "include_test": include_test or None}
-    plan = _continued(folder, {n: v for n, v in asked.items() if v not in (None, {})}, resume)
+    plan = _continued(folder, given(asked), resume)
     if ray:
         require_ray()
     data = data if isinstance(data, Dataset) else data() if callable(data) else load_dataset(data)
@@ -84,11 +86,11 @@ def cross_validate(
     settings = {name: value for name, value in plan.items() if name not in _DEFAULTS}
     if isinstance(settings.get("recipe"), dict):
         settings["recipe"] = Recipe.from_dict(settings["recipe"])
-    settings |= shared_geometry(settings, parts[0][1])
+    shared = read_plan(fold_folder(folder, 1)) or checked_plan(settings, parts[0][1])
     write_bytes(folder / FOLDS_FILE, json.dumps(plan, indent=2).encode(), durable=True)
 
-    settings |= {"progress": progress and not ray, "own_process": own_process or bool(ray)}
-    work = functools.partial(_run_fold, folder, settings)
+    manner = {"progress": progress and not ray, "own_process": own_process or bool(ray)}
+    work = functools.partial(_run_fold, folder, shared, {**manner, "on_epoch": on_epoch})
     if ray:
         with connect(ray, folder) as cluster:
             done = list(cluster.map(work, parts))
@@ -99,8 +101,9 @@ def cross_validate(
             f"{fold_folder(folder, done.index(None) + 1)}: its worker died again and again, "
             "perhaps for memory. Add --resume to go on."
         )
+    names = {example.case: name for example, name in case_names(used).items()}
     with write_table(folder / ASSIGNMENT_FILE, ["image", "patient", "fold"]) as file:
-        file.write(encode_rows([e.name, e.group, n] for n, part in parts for e in part.test))
+        file.write(encode_rows([names[e.case], e.group, n] for n, own in parts for e in own.test))
     held = len(data) - len(used)
     notes = [f"The data's own test split, {held} cases, is in no fold."] if held else []
     return _gathered(folder, used, done, notes)
@@ -108,7 +111,7 @@ def cross_validate(
 
 def _continued(folder: Path, asked: dict[str, Any], resume: bool) -> dict[str, Any]:
     """Folds that have not begun must follow the settings of those that have."""
-    asked, path = json.loads(json.dumps(asked, default=_as_json)), folder / FOLDS_FILE
+    asked, path = json.loads(json.dumps(asked, default=vars)), folder / FOLDS_FILE
     if asked.get("folds", 2) < 2:
         raise UsageError(f"Give two or more folds, not {asked['folds']}.")
     if not path.is_file():
@@ -120,6 +123,8 @@ def _continued(folder: Path, asked: dict[str, Any], resume: bool) -> dict[str, A
     stored = read_json(path)
     if not (isinstance(stored, dict) and isinstance(stored.get("folds"), int)):
         raise InputError(f"{path}: it is damaged. Restore it from a copy.")
+    if isinstance(stored.get("recipe"), dict):  # It may lack the fields of later versions.
+        stored["recipe"] = json.loads(json.dumps(Recipe.from_dict(stored["recipe"]).to_dict()))
     for name, value in asked.items():
         if value != stored.get(name):
             raise UsageError(
@@ -129,15 +134,16 @@ def _continued(folder: Path, asked: dict[str, Any], resume: bool) -> dict[str, A
     return {**_DEFAULTS, **stored}
 
 
-def _as_json(value: Any) -> Any:
-    return str(value) if isinstance(value, Path) else vars(value)
-
-
 def _run_fold(
-    folder: Path, settings: dict[str, Any], part: tuple[int, Dataset]
+    folder: Path, shared: Plan, manner: dict[str, Any], part: tuple[int, Dataset]
 ) -> tuple[Any, Scores]:
+    """Left to itself each fold would plan by its own cases, and folds could not be averaged."""
     number, data = part
-    segmenter = train(data, fold_folder(folder, number), resume=True, **settings)
+    network = ("start_from",) if shared.start_from else ("model", "options")
+    settings = {name: getattr(shared, name) for name in (*network, "recipe", "minutes", "seed")}
+    if (fold_folder(folder, number) / RUN_FILE).exists():
+        del settings["recipe"]  # It goes on with the one that it has stored.
+    segmenter = train(data, fold_folder(folder, number), resume=True, **settings, **manner)
     result = evaluate(data, segmenter, split="test")
     return result, scores_of(result, data, segmenter, "out-of-fold")
 
@@ -158,10 +164,7 @@ def _gathered(
                 "differ in unit. Give --pixel-size with --resume."
             )
         cases = [score for result in results for score in result.scores]
-        classes = {
-            name: summarise_class([score for score in cases if score.class_name == name])
-            for name in results[0].classes
-        }
+        classes = summarise_classes(cases, results[0].classes)
         units = results[0].unit, results[0].volume_unit
         whole = Evaluation(scored, len(data), *units, classes, cases, notes)
         whole.save_cases(folder / CASES_FILE)

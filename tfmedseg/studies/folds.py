@@ -2,8 +2,9 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,10 @@ from tfmedseg.data.repeats import find_repeats
 from tfmedseg.data.splitting import assign_splits, link_groups
 from tfmedseg.errors import InputError, UsageError
 from tfmedseg.models.registry import ARCHITECTURES
-from tfmedseg.training import Recipe, launch
+from tfmedseg.training import launch
+from tfmedseg.training.run_folder import Plan
+
+_NOT_OF_RECIPES = "model options recipe start_from minutes seed progress own_process".split()
 
 
 def without_test_cases(data: Dataset, also_drawn: bool) -> Dataset:
@@ -54,16 +58,23 @@ def draw_folds(data: Dataset, count: int) -> list[Dataset]:
     return folds
 
 
-def shared_geometry(settings: dict[str, Any], data: Dataset) -> dict[str, Any]:
-    """Left to itself each fold would size its own input, and folds could not predict together."""
-    fields, recipe = vars(Recipe()), settings.get("recipe")
-    changes = {name: v for name, v in settings.items() if name.partition(".")[0] in fields}
+def given(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `train`'s arguments that were set."""
+    paths = {name: str(value) for name, value in settings.items() if isinstance(value, Path)}
+    return {name: value for name, value in settings.items() if value not in (None, {})} | paths
+
+
+def checked_plan(settings: dict[str, Any], data: Dataset) -> Plan:
+    """What `train` would do, or its refusal."""
+    if {"minutes", "epochs"} <= settings.keys():
+        raise UsageError("Give either minutes or epochs, not both.")
+    recipe = settings.get("recipe")
+    changes = {name: value for name, value in settings.items() if name not in _NOT_OF_RECIPES}
     parent = launch.check_call(settings, recipe, changes)
     plan = launch.plan_run(settings, recipe, changes, parent, data)
     if plan.model in ARCHITECTURES and ARCHITECTURES[plan.model].task == "registration":
         raise UsageError(f"{plan.model} registers volumes; this is for segmenters and detectors.")
-    fitted = plan.recipe
-    return {"size": fitted.size, "patches": fitted.patches, "spacing": fitted.spacing}
+    return plan
 
 
 def _related(examples: Sequence[Example]) -> Iterator[tuple[int, int]]:

@@ -12,6 +12,7 @@ from tfmedseg.data import Dataset, Example
 from tfmedseg.errors import InputError
 from tfmedseg.evaluation import Evaluation
 from tfmedseg.evaluation.lookup import CaseFinder
+from tfmedseg.evaluation.selection import EVERY_CASE
 from tfmedseg.inference import Segmenter
 from tfmedseg.io.atomic import write_bytes
 from tfmedseg.io.tables import read_json
@@ -28,7 +29,7 @@ class Row:
 
     Attributes:
         case: The digest of its pixels, which names nobody, and any frame.
-        truth: Pixels of the class in the truth, to tell changed masks.
+        truth: Pixels of the class in the truth, or a detector's lesions, to tell changed labels.
         metrics: Empty where the case does not hold the class.
     """
 
@@ -72,10 +73,8 @@ def scores_of(result: Any, data: Dataset, segmenter: Segmenter, split: str | Non
     """`result` is what `evaluate` gave for the other three."""
     pairs = list(_rows(result, CaseFinder(data)))
     examples = list(dict.fromkeys(example for example, _ in pairs))
-    is_unseen = not any(example.facts.digest in segmenter.info.seen for example in examples)
-    is_training_data = any(e.facts.digest in segmenter.info.seen for e in data.examples)
     return Scores(
-        split=split or ("test" if is_unseen and is_training_data else "all"),
+        split=split or ("all" if result.scored == EVERY_CASE else "test"),
         scored=f"{result.scored} of {', '.join(root.resolve().name for root in data.roots)}",
         unit=getattr(result, "unit", ""),
         headline=result.headline,
@@ -135,6 +134,10 @@ def _rows(result: Any, finder: CaseFinder) -> Iterator[tuple[Example, Row]]:
             rest = case.example.group, score.outcome, score.metrics or {}
             yield case.example, Row(case.key, score.class_name, truth, *rest)
     else:
-        for name, value in result.per_image.items():
-            case = finder[name]
-            yield case.example, Row(case.key, "", 0, case.example.group, "", {"f1": value})
+        for row in result.rows:
+            case, lesions = finder[row["case"]], row["lesions"]
+            if lesions:
+                outcome, metrics = "found" if row["found"] else "missed", {"f1": row["f1"]}
+            else:
+                outcome, metrics = "false alarm" if row["false_alarms"] else "clear", {}
+            yield case.example, Row(case.key, "", lesions, case.example.group, outcome, metrics)

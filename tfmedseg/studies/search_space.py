@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_type_hints
 
 from tfmedseg.errors import UsageError
 from tfmedseg.training import Recipe
@@ -38,7 +38,7 @@ def checked_space(space: Space | None, fixed: Mapping[str, Any]) -> Space:
             raise UsageError(f"{name!r} cannot be searched. Choose from {', '.join(fields)}.")
         if name in fixed:
             raise UsageError(f"{name} is both set and searched. Choose one.")
-        if not isinstance(values, Range) and not (isinstance(values, list) and len(values) > 1):
+        if not (isinstance(values, Range) or (isinstance(values, list | tuple) and values[1:])):
             raise UsageError(f"Give {name} a range, or a list of two or more values.")
     return space
 
@@ -48,9 +48,9 @@ def for_ray(space: Space) -> dict[str, Any]:
 
     def domain(name: str, values: Range | Sequence[Any]) -> Any:
         if not isinstance(values, Range):
-            return tune.choice(values)
+            return tune.choice(list(values))
         # Only a field's own type tells that 0:1 means a weight's fractions too.
-        if name in ("size", "batch_size", "frozen_stride", "repeats"):
+        if name == "size" or get_type_hints(Recipe).get(name) is int:
             return (tune.lograndint if values.log else tune.randint)(
                 int(values.low), int(values.high) + 1
             )

@@ -15,7 +15,7 @@ from tfmedseg.errors import InputError, TfmedsegError, UsageError
 from tfmedseg.evaluation import evaluate
 from tfmedseg.io.tables import encode_rows, write_table
 from tfmedseg.studies.cluster import RETRIES, Cluster, connect
-from tfmedseg.studies.folds import shared_geometry, without_test_cases
+from tfmedseg.studies.folds import checked_plan, given, without_test_cases
 from tfmedseg.studies.ray_session import LOCAL, require_ray
 from tfmedseg.studies.search_space import Space, checked_space, for_ray
 from tfmedseg.training import train
@@ -81,7 +81,7 @@ def tune(
         settings: As for `train`. The seed also draws the trials.
     """
     folder = Path(out)
-    settings = {name: value for name, value in settings.items() if value is not None}
+    settings = given(settings)
     space = checked_space(space, settings)
     if trials < 1:
         raise UsageError(f"Give one or more trials, not {trials}.")
@@ -89,7 +89,7 @@ def tune(
     require_usable(folder, resume=False)
     data = data if isinstance(data, Dataset) else data() if callable(data) else load_dataset(data)
     data = without_test_cases(data, also_drawn=True)
-    shared_geometry(settings, data)  # Refuses a wrong call before Ray starts.
+    checked_plan(settings, data)  # Refuses a wrong call before Ray starts.
     with connect(ray or LOCAL, folder) as cluster, patch.dict(os.environ, _NO_BANNER):
         ended = _search(cluster, data, folder, space, trials, settings, on_trial)
     ended.sort(key=lambda trial: (trial.score is None, -(trial.score or 0), -trial.epochs))
@@ -174,8 +174,8 @@ def _run(
     folder = out / tune.get_context().get_trial_name()
     try:
         cluster.enter()
-        given = {**settings, **drawn, "resume": True, "progress": False, "own_process": True}
-        score = evaluate(data, train(data, folder, on_epoch=report, **given), split="val").headline
+        chosen = {**settings, **drawn, "resume": True, "progress": False, "own_process": True}
+        score = evaluate(data, train(data, folder, on_epoch=report, **chosen), split="val").headline
         if math.isnan(score):
             raise InputError(f"{data.roots[0]}: no validation case holds a lesion. Add some.")
         tune.report({**last, "score": score})

@@ -1,5 +1,6 @@
 """Pools the runs that differ only by seed, and names each pool."""
 
+import json
 import os
 import re
 from collections import Counter, defaultdict
@@ -8,8 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tfmedseg.data import Augmentation
 from tfmedseg.inference.ensemble import ensemble_info, fold_folder
 from tfmedseg.model_folder import FOLDS_FILE, locate, read_info
+from tfmedseg.training import Recipe
 from tfmedseg.training.run_folder import read_plan
 
 
@@ -33,7 +36,7 @@ class Run:
         settings = {
             "model": info.architecture,
             **_flat(trained.get("options", {})),
-            **_flat(recipe),
+            **_flat(_completed(recipe)),
             "minutes": plan.minutes if plan else spent,
             "from": plan.start_from if plan else trained.get("started_from"),
             "folds": trained.get("folds"),
@@ -44,12 +47,12 @@ class Run:
 
 def pool(runs: Sequence[Run]) -> dict[str, list[Run]]:
     """In the order given. A repeated seed is no new draw, so it starts another pool."""
-    pools: dict[tuple[str, int], list[Run]] = defaultdict(list)
-    repeats: Counter[tuple[str, int | None]] = Counter()
-    for run in runs:
-        settings = repr(sorted(run.settings.items())) if run.seed is not None else str(run.folder)
-        pools[settings, repeats[settings, run.seed]].append(run)
-        repeats[settings, run.seed] += 1
+    pools: dict[tuple[int, int], list[Run]] = defaultdict(list)
+    repeats: Counter[tuple[int, int | None]] = Counter()
+    known = [run.folder if run.seed is None else run.settings for run in runs]
+    for run, variant in zip(runs, map(known.index, known), strict=True):
+        pools[variant, repeats[variant, run.seed]].append(run)
+        repeats[variant, run.seed] += 1
     root = os.path.commonpath([run.folder.resolve().parent for run in runs])
     for spell in (lambda path: path.name, lambda path: path.relative_to(root).as_posix()):
         paths = [[spell(run.folder.resolve()) for run in own] for own in pools.values()]
@@ -74,6 +77,13 @@ def _shared_name(names: Sequence[str]) -> str:
         return names[0]
     stems = {re.sub(r"(?:^|[\W_]+)(?:seed|run|s)?[\W_]*\d+$|\d+$", "", name) for name in names}
     return min(stems) if len(stems) == 1 else ""
+
+
+def _completed(recipe: dict[str, Any]) -> Any:
+    """A field that is younger than the run counts as its default, as it does on resuming."""
+    if changes := recipe.get("augmentation"):
+        recipe = {**recipe, "augmentation": {**vars(Augmentation()), **changes}}
+    return recipe and json.loads(json.dumps({**Recipe().to_dict(), **recipe}))
 
 
 def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

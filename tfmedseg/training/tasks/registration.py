@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tfmedseg.data import Dataset, Split
+from tfmedseg.data import Augmentation, Dataset, Split
 from tfmedseg.errors import InputError, UsageError
 from tfmedseg.model_folder import ModelInfo
 from tfmedseg.preprocessing import Preprocessing
@@ -68,6 +68,14 @@ class RegistrationTask(Task):
                 )
         if recipe.loss != _LOSS:
             raise UsageError(f"{model} trains with {_LOSS} alone. Change its loss_options instead.")
+        changes = recipe.augmentation or Augmentation()
+        unused = {
+            **{name: getattr(recipe, name) for name in ("patches", "spacing", "sampling")},
+            "augmentation.stain": changes.stain,
+            "augmentation.upright": not changes.upright,
+        }
+        if name := next(filter(unused.get, unused), None):
+            raise UsageError(f"{name} has no effect on registration. Leave it out.")
         if recipe.size and len(recipe.size) != 3:
             raise UsageError(f"{model} takes volumes. Give size three sides, not {recipe.size}.")
         steps = math.ceil(len(data.train) * recipe.repeats / recipe.batch_size)
