@@ -61,6 +61,17 @@ def test_intervals_cover_seeds_and_patients(seed_noise):
     assert np.mean(claimed_without_seeds) > (0.3 if seed_noise else 0.08)
 
 
+def test_the_interval_of_pairs_allows_for_patients_on_both_sides():
+    apart = np.arange(60).reshape(30, 2)
+    low, high = stats.ttest_1samp(FIRST[0], 0).confidence_interval()
+    assert statistics.margin_of_pairs(FIRST[0], apart) == pytest.approx((high - low) / 2)
+    rng, ring = np.random.default_rng(2), np.column_stack([ALONE, np.roll(ALONE, 1)])
+    draws = rng.normal(size=(400, 30))[:, ring].sum(axis=-1)
+    covered = [abs(own.mean()) < statistics.margin_of_pairs(own, ring) for own in draws]
+    assert 0.93 < np.mean(covered) < 0.99
+    assert np.mean(stats.ttest_1samp(draws, 0, axis=1).pvalue > 0.05) < 0.88
+
+
 def test_equal_runs_do_not_differ():
     assert statistics.estimate_difference(FIRST, FIRST, ALONE) == statistics.Estimate(0, 0, 0, 1)
     assert statistics.patient_tests(FIRST, FIRST, ALONE).wilcoxon_p == 1

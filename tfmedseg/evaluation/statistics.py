@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,21 @@ def estimate_mean(scores: np.ndarray, groups: np.ndarray) -> Estimate:
 def estimate_difference(first: np.ndarray, second: np.ndarray, groups: np.ndarray) -> Estimate:
     """Of `first` minus `second`. With a seed each and a case a patient, the paired t-test."""
     return _estimate([first, -second], groups)
+
+
+def margin_of_pairs(scores: np.ndarray, pairs: np.ndarray) -> float:
+    """Half the 95% interval of a mean over pairs of patients, one pair to a row of `pairs`.
+
+    Scores that share a patient, on either side, may be alike. Where all do, nothing is known.
+    """
+    count, patients = len(scores), np.unique(pairs.ravel(), return_inverse=True)[1]
+    holds = sparse.csr_array((np.ones(2 * count), (np.arange(count).repeat(2), patients)))
+    related, residuals = (holds @ holds.T) > 0, scores - scores.mean()
+    freedom = count**2 / related.nnz - 1
+    if not freedom:
+        return float("inf")
+    spread = max(residuals @ (related @ residuals), residuals @ residuals)
+    return float(special.stdtrit(freedom, 0.975) * np.sqrt(spread * (1 + 1 / freedom)) / count)
 
 
 def patient_tests(first: np.ndarray, second: np.ndarray, groups: np.ndarray) -> PatientTests:

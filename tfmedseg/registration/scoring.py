@@ -1,7 +1,6 @@
 """How well a registration network carries labels from one patient to another."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from tfmedseg.data import Dataset, Example, load_dataset
 from tfmedseg.errors import InputError
 from tfmedseg.evaluation.measures import class_dice
 from tfmedseg.evaluation.selection import select_cases
-from tfmedseg.evaluation.statistics import estimate_mean
+from tfmedseg.evaluation.statistics import margin_of_pairs
 from tfmedseg.registration.registrar import Location, Registrar, unregistered
 from tfmedseg.registration.sampler import fixed_pairs
 
@@ -54,12 +53,15 @@ def evaluate_registration(
 
 
 def mean_dice(scores: Sequence[np.ndarray], examples: Sequence[Example]) -> dict[str, float]:
-    """Over classes and then pairs. The interval takes each fixed patient as one observation."""
+    """Over classes and then the examples' `fixed_pairs`."""
     means = np.ma.masked_invalid(scores).mean(axis=1).filled(1)
     groups = np.array([example.group for example in examples])
     groups = groups if len(set(groups)) > 1 else np.arange(len(groups))
-    estimate = asdict(estimate_mean(means[np.newaxis], groups))
-    return {name: float(np.clip(estimate[name], 0, 1)) for name in ("mean", "low", "high")}
+    mean, margin = (
+        float(means.mean()),
+        margin_of_pairs(means, groups[np.array(fixed_pairs(examples))]),
+    )
+    return {"mean": mean, "low": max(mean - margin, 0.0), "high": min(mean + margin, 1.0)}
 
 
 def score_table(scores: dict[str, dict[str, Any]]) -> Iterator[str]:
