@@ -60,7 +60,9 @@ def test_split_is_seeded_and_stratified(tmp_path):
     }
 
 
-def test_repeats_stay_together_also_across_folders(tmp_path):
+@pytest.mark.parametrize("most_for_one_tree", [0, 100])
+def test_repeats_stay_together_also_across_folders(tmp_path, monkeypatch, most_for_one_tree):
+    monkeypatch.setattr("tfmedseg.data.repeats._MOST_FOR_ONE_TREE", most_for_one_tree)
     for index in range(20):
         image = cv2.resize(noise(index, (24, 24)), (200, 160), interpolation=cv2.INTER_CUBIC)
         copy = cv2.putText(

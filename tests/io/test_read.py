@@ -255,3 +255,13 @@ def test_padding_is_dark(photometric, padding, tmp_path):
     dataset.save_as(tmp_path / "a.dcm")
     pixels = read_scan(tmp_path / "a.dcm").pixels
     assert pixels[:, :10].max() == pixels.min() < pixels.max()
+
+
+def test_links_are_followed_but_not_in_circles_or_into_the_outputs(tmp_path):
+    for name in ("in/a/1.png", "in/out/2.png", "far/3.png"):
+        save(tmp_path / name, files.noise(0))
+    links = {"in/a/up": ".", "in/b": "far", "far/back": "in", "far/self": "far", "in/c": "in/out"}
+    for link, target in links.items():
+        (tmp_path / link).symlink_to(tmp_path / target)
+    found = find_scans(tmp_path / "in", skip=tmp_path / "in/out")
+    assert [source.name for source in found] == ["a/1.png", "b/3.png"]

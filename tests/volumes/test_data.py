@@ -2,9 +2,11 @@ import json
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from tests import files
 from tfmedseg import load_dataset, train
+from tfmedseg.cli.app import app
 from tfmedseg.data import sampler as sampling
 from tfmedseg.errors import InputError
 from tfmedseg.evaluation.selection import select_cases
@@ -17,6 +19,7 @@ def test_brats_names(tmp_path):
     scan, _ = data.train[0].read()
     assert (len(data), scan.sequences) == (5, ("flair", "t1ce", "t2"))
     assert (scan.pixels.mean(axis=(0, 1, 2)) // 1000).tolist() == [1, 2, 0]
+    assert "flair + t1ce + t2" in CliRunner().invoke(app, ["inspect", str(tmp_path)]).output
     assert load_dataset(tmp_path, sequences=["t2"]).channels == 1
     (tmp_path / "p3/p3_t1ce.nii.gz").unlink()
     with pytest.raises(InputError, match=r"p3.*t1ce sequence is missing"):
@@ -41,6 +44,26 @@ def test_nnunet_and_decathlon_with_a_window_for_ct(is_4d, tmp_path):
     assert steps.mean[0] == pytest.approx(55, abs=3)
     ct, pet = steps.standardise(data.train[0].read()[0].pixels).max(axis=(0, 1, 2))
     assert ct == 3 < pet
+
+
+@pytest.mark.parametrize(
+    ("document", "cause"),
+    [
+        ({"sequences": ["t2"]}, "holds 2 sequences"),
+        ({"sequences": ["t2"], "channel_names": ["t1"]}, "t2 is missing"),
+        ({"labels": {"background": 0, "a": 1.5}}, "one number"),
+        ({"labels": {"background": 0, "a": float("inf")}}, "one number"),
+        ({"labels": {"background": 0, "a": 1, "ignore": 2}}, "partly labelled"),
+        ({"labels": {"background": 0, "a": 1}, "modality": {"0": None}}, "needs a name"),
+    ],
+)
+def test_settings_that_cannot_be_followed_are_refused(document, cause, tmp_path):
+    volume, labels = volume_phantom((20, 28, 18), 0, 2)
+    files.nifti(tmp_path / "images/a.nii.gz", volume)
+    files.nifti(tmp_path / "labels/a.nii.gz", labels)
+    (tmp_path / "dataset.json").write_text(json.dumps(document))
+    with pytest.raises(InputError, match=cause):
+        load_dataset(tmp_path)
 
 
 def test_numbered_cases_are_not_sequences(tmp_path):

@@ -41,9 +41,17 @@ def _print_report(report: dict[str, Any]) -> None:
         kinds = ", ".join(f"{count} {kind}s" for kind, count in report["kinds"].items())
         sizes = ", ".join(f"{name} {describe_shape(s)}" for name, s in report["sizes"].items())
         spacing = " x ".join(f"{step:.3g}" for step in report["pixel_size_mm"] or ())
-        say(f"{kinds}, {'grey' if report['channels'] == 1 else 'colour'}: {sizes}")
+        say(f"{kinds}, {_channels(report)}: {sizes}")
         say(f"Pixel size: {f'{spacing} mm (median)' if spacing else 'not known'}")
         say(f"Images that repeat another: {report['repeated_images']}")
     for note in report["notes"]:
         say(f"Note: {note}")
     say(f"Problems: {len(report['problems']) or 'none'}")
+
+
+def _channels(report: dict[str, Any]) -> str:
+    if report["sequences"]:
+        return " + ".join(report["sequences"])
+    if report["channels"] == 1:
+        return "grey"
+    return f"{report['channels']} unnamed sequences" if "volume" in report["kinds"] else "colour"

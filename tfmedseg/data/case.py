@@ -47,6 +47,10 @@ class Case:
             scan = replace(scan, pixels=in_order(scan, named, len(named)), sequences=named)
             wanted = tuple(self.settings.sequences or named)
             scan = replace(scan, pixels=in_order(scan, wanted, len(wanted)), sequences=wanted)
+        elif scan.kind == "volume" and self.settings.sequences and not scan.sequences:
+            # There is nothing to choose from, so the one that is asked for must be all there is.
+            own = tuple(self.settings.channel_names or ())
+            in_order(replace(scan, sequences=own), self.settings.sequences, 1)
         spacing = self.settings.spacing(3 if scan.kind == "volume" else 2)
         return replace(scan, spacing=spacing) if spacing else scan
 
@@ -61,10 +65,15 @@ class Case:
 
 @dataclass
 class Findings:
-    """Problems stop a data set from loading; notes say what was decided for the user."""
+    """Problems stop a data set from loading; notes say what was decided for the user.
+
+    Attributes:
+        repeats: Pairs of cases that show the same, if drawing the split had to look for them.
+    """
 
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    repeats: list[tuple[int, int]] | None = None
 
     def raise_problems(self, root: Path) -> None:
         if self.problems:

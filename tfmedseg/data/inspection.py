@@ -1,10 +1,9 @@
 """Describes a data folder and lists all of its problems."""
 
+import math
 from collections import Counter
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from tfmedseg.data import names
 from tfmedseg.data.case import Findings
@@ -19,18 +18,18 @@ def inspect_dataset(folder: Location, **settings: Any) -> dict[str, Any]:
     """Counts, sizes, classes, notes and problems, ready for JSON."""
     findings = Findings()
     data = assemble([Path(folder)], settings, 0, findings, fail_fast=False)
-    description = _describe(data) if data else {"cases": 0, "notes": findings.notes}
+    description = _describe(data, findings) if data else {"cases": 0, "notes": findings.notes}
     return {**description, "problems": findings.problems}
 
 
-def _describe(data: Dataset) -> dict[str, Any]:
+def _describe(data: Dataset, findings: Findings) -> dict[str, Any]:
     examples = data.examples
     facts = [example.facts for example in examples]
-    shapes = sorted((fact.shape for fact in facts), key=np.prod)
+    shapes = sorted((fact.shape for fact in facts), key=math.prod)
     label_map = examples[0].label_map
     values = {v for fact in facts for mask in fact.masks for v in mask.seen(label_map.by_colour)}
     holding = Counter(index for example in examples for index in example.classes)
-    pairs = find_repeats(facts)
+    pairs = find_repeats(facts) if findings.repeats is None else findings.repeats
     repeats = [(examples[a], examples[b]) for a, b in pairs]
     notes = list(data.notes)
     if crossing := [f"{a.name} ~ {b.name}" for a, b in repeats if a.split != b.split]:
@@ -50,6 +49,7 @@ def _describe(data: Dataset) -> dict[str, Any]:
         },
         "kinds": dict(Counter(fact.kind for fact in facts)),
         "channels": data.channels,
+        "sequences": data.fingerprint.sequences,
         "sizes": {"smallest": shapes[0], "median": shapes[len(shapes) // 2], "largest": shapes[-1]},
         "pixel_size_mm": data.fingerprint.median_spacing,
         "classes": [

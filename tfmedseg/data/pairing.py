@@ -112,13 +112,13 @@ def _by_numbers(images: Sequence[Source], masks: list[_Mask]) -> dict[Source, li
 def _with_labelled_slices(sources: Sequence[Source]) -> list[Source]:
     """A DICOM series whose slices have masks of their own is a set of images."""
     keys = {_key(source) for source in sources if len(source.files) == 1}
-    opened = []
-    for source in sources:
-        folder = re.sub(r"_series\d+$", "", source.name)
-        slices = [Source(f"{folder}/{Path(file).name}", (file,)) for file in source.files]
-        is_labelled = len(slices) > 1 and all(_key(one) in keys for one in slices)
-        opened += slices if is_labelled else [source]
-    return opened
+
+    def opened(series: Source) -> list[Source]:
+        folder = re.sub(r"_series\d+$", "", series.name)
+        slices = [Source(f"{folder}/{Path(file).name}", (file,)) for file in series.files]
+        return slices if all(_key(one) in keys for one in slices) else [series]
+
+    return [one for s in sources for one in (opened(s) if len(s.files) > 1 else [s])]
 
 
 @lru_cache(maxsize=1 << 16)

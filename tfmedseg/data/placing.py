@@ -57,9 +57,14 @@ def place(parts: Sequence[Part], seed: int, findings: Findings) -> tuple[list[Ex
 
     same_patient = list(_same_patient(examples, evidence, findings))
     fixed = [example.split if example.is_split_given else None for example in examples]
-    repeats = find_repeats([example.facts for example in examples]) if None in fixed else []
-    groups = link_groups(len(examples), [*same_patient, *repeats])
-    strata = [_stratum(example, bool(ids)) for example, ids in zip(examples, evidence, strict=True)]
+    if None in fixed:
+        findings.repeats = find_repeats([example.facts for example in examples])
+    groups = link_groups(len(examples), [*same_patient, *(findings.repeats or ())])
+    folder_names = {part.root: part.root.resolve().name for part in parts}
+    strata = [
+        f"{folder_names[own.root]} {sorted(own.classes)} {'' if ids else names.folder_of(own.name)}"
+        for own, ids in zip(examples, evidence, strict=True)
+    ]
     digests = [example.facts.digest for example in examples]
     splits = assign_splits(fixed, groups, strata, digests, wanted, seed)
     examples = [
@@ -105,11 +110,6 @@ def _decision(root: Path, is_carved: bool, kinds: Sequence[Patients], seed: int)
         return f"{drawn} repeated images together. No patient ids were found; see patient_pattern."
     origins = " and ".join(f"{len(set(kind.ids) - {None})} from {kind.origin}" for kind in kinds)
     return f"{drawn} patients ({origins}) and repeated images together."
-
-
-def _stratum(example: Example, has_patient: bool) -> str:
-    category = "" if has_patient else names.folder_of(example.name)
-    return f"{example.root.resolve().name} {sorted(example.classes)} {category}"
 
 
 def _note_copies(examples: Sequence[Example], findings: Findings) -> None:

@@ -81,14 +81,19 @@ def _read_settings(path: Path) -> dict[str, Any]:
 def _from_labels(labels: dict[str, Any], path: Path) -> dict[str, Any]:
     try:
         pairs = sorted(
-            (int(key), str(value)) if key.isdigit() else (int(value), key)
+            (int(key), str(value)) if key.isdigit() else (int(str(value).removesuffix(".0")), key)
             for key, value in labels.items()
         )
-    except (TypeError, ValueError) as error:
+    except ValueError as error:
         raise InputError(
             f'{path}: "labels" must pair each class with one number. '
             "Overlapping regions are not read; name each value of the masks instead."
         ) from error
+    if "ignore" in labels:
+        raise InputError(
+            f'{path}: "ignore" in "labels" marks voxels that nobody labelled, and partly labelled '
+            "scans are not read. Label them, or rename it to learn it as a class."
+        )
     return {"class_names": [name for _, name in pairs], "mask_values": dict(pairs)}
 
 

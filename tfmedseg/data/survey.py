@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import cv2
 import numpy as np
@@ -22,6 +23,8 @@ from tfmedseg.resize import resize
 THUMBNAIL_SIZE = 48
 # JPEG leaves a little colour in grey pictures, and Doppler boxes or captions some more.
 _LEAST_COLOUR_SPREAD = 0.02
+_LEAST_TASKS = 128
+_MOST_A_TASK = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +66,11 @@ class Facts:
 
 def survey(cases: Sequence[Case], findings: Findings, fail_fast: bool) -> dict[Case, Facts]:
     facts = {}
-    for case, outcome in zip(cases, ordered_map(_try_case, cases), strict=False):
+    # A task for each small file would have the threads spend their time handing over.
+    step = min(len(cases) // _LEAST_TASKS + 1, _MOST_A_TASK)
+    tasks = (cases[start : start + step] for start in range(0, len(cases), step))
+    outcomes = chain.from_iterable(ordered_map(lambda own: list(map(_try_case, own)), tasks))
+    for case, outcome in zip(cases, outcomes, strict=False):
         if isinstance(outcome, Facts):
             facts[case] = outcome
         elif fail_fast:

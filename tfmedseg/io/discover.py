@@ -57,17 +57,19 @@ def walk(root: Path, skip: Path | None = None) -> Iterator[tuple[str, list[str]]
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename}: this folder cannot be listed ({error.strerror}).")
 
-    skipped = os.path.realpath(skip) if skip else None
+    # For each folder still to come: where it and those above it really are, and what is skipped.
+    closed = {os.path.realpath(path) for path in (root, *root.parents, *([skip] if skip else []))}
+    pending = {os.fspath(root): (os.path.realpath(root), closed)}
     for folder, children, files in os.walk(root, onerror=refuse, followlinks=True):
-        here = Path(folder)
-        above = {os.path.realpath(parent) for parent in (here, *here.parents)} | {skipped}
-        children[:] = sorted(
-            child
-            for child in children
-            if not child.startswith(".")
-            and child not in _SYSTEM_FOLDERS
-            and os.path.realpath(here / child) not in above
-        )
+        here, closed = pending.pop(folder)
+        kept = []
+        for child in sorted(children):
+            path, real = os.path.join(folder, child), os.path.join(here, child)
+            real = os.path.realpath(real) if os.path.islink(path) else real
+            if not (child.startswith(".") or child in _SYSTEM_FOLDERS or real in closed):
+                kept.append(child)
+                pending[path] = real, closed | {real}
+        children[:] = kept
         yield folder, sorted(name for name in files if not name.startswith("."))
 
 

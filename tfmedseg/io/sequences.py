@@ -164,7 +164,9 @@ def listed_sequences(document: object, path: Path) -> list[str] | None:
         return [str(name) for name in listed] if isinstance(listed, list) else None
     if listed.keys() != set(map(str, range(len(listed)))):
         raise InputError(f"{path}: its channels must be numbered 0, 1 and so on. Correct them.")
-    names = [str(listed[str(index)]) for index in range(len(listed))]
+    names = [listed[str(index)] for index in range(len(listed))]
+    if not all(isinstance(name, str) and canonical(name) for name in names):
+        raise InputError(f'{path}: each channel needs a name, such as "T1" or "CT". Add them.')
     # nnU-Net lets a name stand for a normalisation, which several channels may share.
     is_distinct = len(set(map(canonical, names))) == len(names)
     return names if is_distinct else [f"{name}{index}" for index, name in enumerate(names)]
