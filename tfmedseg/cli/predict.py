@@ -1,16 +1,12 @@
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from tfmedseg.cli import options
 from tfmedseg.cli.output import complain, print_json, print_table, say
-
-if TYPE_CHECKING:
-    from tfmedseg.inference.batch import Outcome
 
 _MOST_ROWS = 20
 
@@ -37,6 +33,7 @@ def predict(
     """Write a mask for each image, at the image's own size, and a table of regions."""
     from tfmedseg.inference import Segmenter
     from tfmedseg.inference.batch import BatchJob
+    from tfmedseg.inference.progress import with_bar
     from tfmedseg.io.scan import spacing_from
     from tfmedseg.io.signature import REGIONS_FILE
 
@@ -64,7 +61,8 @@ def predict(
     counts: list[dict[str, Any]] = []
     for error in errors:
         complain(error)
-    for outcome in _with_bar(job.record(outcomes), len(job.sources)):
+    total = len(job.sources)
+    for outcome in with_bar(job.record(outcomes), "Segmenting", total, total >= _MOST_ROWS):
         if outcome.error:
             errors.append(str(outcome.error))
             complain(outcome.error)
@@ -90,18 +88,9 @@ def predict(
     raise Exit(1 if errors else 0)
 
 
-def _with_bar(outcomes: Iterable["Outcome"], total: int) -> Iterable["Outcome"]:
-    if total < _MOST_ROWS or not sys.stderr.isatty():
-        return outcomes
-    from rich.console import Console
-    from rich.progress import track
-
-    return track(outcomes, "Segmenting", total, console=Console(stderr=True), transient=True)
-
-
 def _print_counts(counts: list[dict[str, Any]], classes: Sequence[str]) -> None:
     def cells(own: dict[str, Any]) -> list[str]:
-        found = [own["nuclei"].get(name, 0) for name in classes]
+        found = [own["nuclei"][name] for name in classes]
         return [f"{n} ({n / max(sum(found), 1):.0%})" if classes[1:] else str(n) for n in found]
 
     print_table(["Nuclei in", *classes], ([own["image"], *cells(own)] for own in counts))

@@ -109,7 +109,7 @@ class BatchJob:
         counted = []
         with write_table(self.out / REGIONS_FILE, ["image", *columns]) as file:
             for outcome in outcomes:
-                counts: Counter[str] = Counter()
+                counts = Counter(dict.fromkeys(classes, 0))
                 regions = iter(outcome.regions)
                 while some := list(itertools.islice(regions, _ROWS_AT_ONCE)):
                     file.write(encode_rows([outcome.name, *values(region)] for region in some))

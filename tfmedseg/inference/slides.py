@@ -1,12 +1,11 @@
 """Streams a whole slide through a tiled model, in memory that does not grow with the slide."""
 
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from tfmedseg.errors import UsageError
 from tfmedseg.inference import melanoma as tumour
 from tfmedseg.inference.inputs import PixelSize
 from tfmedseg.inference.nuclei import confidence_of, microns, tumour_share
+from tfmedseg.inference.progress import with_bar
 from tfmedseg.inference.segmentation import draw_classes
 from tfmedseg.inference.slide_blocks import Blocks
 from tfmedseg.inference.slide_melanoma import melanoma_outlines
@@ -40,8 +40,6 @@ SUFFIXES = {
 _OVERLAY_PIXELS = 9_000_000
 # One is read and stitched while the other is in the network, which spreads over all cores.
 _BLOCKS_AT_ONCE = 2
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +95,7 @@ def segment_slide(
         blocks, spool = list(plan), Spool(out_stem.parent)
         planes = TiledPlane(slide.shape, spool), TiledPlane(slide.shape, spool)
         mask = SlideMask(*planes, info.class_names, spacing)
-        track = partial(_with_bar, total=len(blocks), shown=progress)
+        track = partial(with_bar, total=len(blocks), shown=progress)
         segment = partial(_segment_block, segmenter, slide, plan, mask)
         for _ in track(ordered_map(segment, blocks, _BLOCKS_AT_ONCE), "Segmenting tissue"):
             pass
@@ -141,12 +139,3 @@ def _segment_block(
         confidence[there] = resize(certainty[..., None], seen.shape)[..., 0][here]
     mask.classes.write(block.top, block.left, classes)
     mask.confidence.write(block.top, block.left, confidence * (classes > 0))
-
-
-def _with_bar(items: Iterable[Item], label: str, total: int, shown: bool) -> Iterable[Item]:
-    if not (shown and sys.stderr.isatty()):
-        return items
-    from rich.console import Console
-    from rich.progress import track
-
-    return track(items, label, total, console=Console(stderr=True), transient=True)
