@@ -73,6 +73,11 @@ def test_a_table_can_be_the_data_and_a_mask_gives_a_box_for_each_region(tmp_path
         ({"b.csv": HEADING + "0.png,120,100,360,200\n"}, "outside"),
         ({"b.csv": HEADING + "0.png,0.2,0.2,0.7,0.5\n"}, "one pixel"),
         ({"b.csv": HEADING + "0.png,12,10,nan,20\n"}, "line 2"),
+        ({"b.csv": 'image,x,y,width,height\n0.png,"1,012",10,24,10\n'}, "thousands"),
+        ({"b.csv": "patient," + HEADING + "a,0.png,12,10,36,20\n"}, "each normal image"),
+        ({"b.csv": "patient," + HEADING + "a,0.png,12,10,36,20\n,1.png,,,,\n"}, "line 3"),
+        ({"b.csv": "patient," + HEADING + "a,0.png,1,1,9,9\nb,0.png,2,2,9,9\n"}, "another patient"),
+        ({"b.csv": "split," + HEADING + "x,0.png,12,10,36,20\nval,1.png,,,,\n"}, "unknown"),
         ({"b.csv": HEADING + "0.png,12,10,,20\n"}, "line 2"),
         ({"b.csv": HEADING + "0.png,12,10,36,20\n01.png,1,1,9,9\n"}, "no one image"),
         ({"b.csv": "image,width,height,x1,y1,x2,y2\n0.png,96,80,12,10,36,20\n"}, "Scale"),
@@ -86,6 +91,34 @@ def test_a_table_can_be_the_data_and_a_mask_gives_a_box_for_each_region(tmp_path
 def test_doubtful_boxes_are_refused(tmp_path, files, cause):
     with pytest.raises(InputError, match=cause):
         tfmedseg.load_dataset(folder(tmp_path, files))
+
+
+def test_a_table_gives_patients_and_splits(tmp_path):
+    rows = "Patient ID,Split," + HEADING + "a,Test,0.png,12,10,36,20\na,test,1.png,,,,\n"
+    first, second = tfmedseg.load_dataset(folder(tmp_path, {"b.csv": rows})).examples
+    assert (first.split, second.split, first.group) == ("test", "test", second.group)
+
+
+@pytest.mark.parametrize(
+    ("settings", "names", "classes"),
+    [
+        ({}, ("0", "1", "2"), [1, 2, 3]),
+        ({"mask_values": {"*": 1}}, ("lesion",), [1, 1, 1]),
+        ({"mask_values": {"0": "mass", "1": 0, "2": "cyst"}}, ("cyst", "mass"), [2, 1]),
+        ({"mask_values": {0: 2, "*": 1}, "class_names": ["-", "b", "a"]}, ("b", "a"), [2, 1, 1]),
+    ],
+)
+def test_mask_values_rename_merge_and_drop_classes(tmp_path, settings, names, classes):
+    labels = "".join(f"{index} 0.{2 + 3 * index} .5 .2 .2\n" for index in range(3))
+    data = tfmedseg.load_dataset(folder(tmp_path, {"labels/0.txt": labels}), **settings)
+    assert data.class_names[1:] == names
+    assert [box[4] for box in boxes(data)[0]] == classes
+
+
+def test_a_lone_class_number_is_not_taken_for_the_first_of_several(tmp_path):
+    folder(tmp_path, {"labels/0.txt": "1 .5 .5 .2 .2"})
+    with pytest.raises(InputError, match="--mask-values"):
+        tfmedseg.load_dataset(tmp_path, class_names=["background", "cyst", "mass"])
 
 
 def test_an_ignored_image_takes_its_boxes_with_it(tmp_path):

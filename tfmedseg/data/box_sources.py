@@ -6,10 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfmedseg.data import names
+from tfmedseg.data.box_classes import Found, with_classes
 from tfmedseg.data.case import Case, Findings
-from tfmedseg.data.labels import UNNAMED_CLASSES
 from tfmedseg.data.manifest import SourceIndex
-from tfmedseg.data.mask_values import MAX_CLASSES
 from tfmedseg.data.settings import DataSettings
 from tfmedseg.errors import InputError
 from tfmedseg.io import Source, find_scans, read_scan
@@ -21,7 +20,6 @@ from tfmedseg.io.discover import is_dicom
 from tfmedseg.io.read import decoding
 from tfmedseg.parallel import ordered_map
 
-Found = dict[Source, Boxes]
 _INBREAST_NAME = re.compile(r"\d{8}_([0-9a-f]{16})_MG_")
 _MIAS_NAME = re.compile(r"mdb(\d{3})")
 
@@ -63,6 +61,11 @@ def find_boxes(
         findings.notes.append(f"{absent[0].path.name} lists images that are not here: {missing}.")
     elif found and (clear := [source for source in sources if source not in found]):
         listing = names.listing((source.name for source in clear), 3)
+        if placing := next((b.path for b in listed if b.patient or b.split), None):
+            findings.problems.append(
+                f"{placing}: it gives patients or splits, but not for {listing}. Add a row for "
+                "each normal image, with the box left blank."
+            )
         findings.notes.append(f"{len(clear)} images have no boxes and count as normal: {listing}.")
         found |= {source: Boxes(listed[0].path, source.name) for source in clear}
     return found, sources
@@ -94,38 +97,25 @@ def find_image(written: str, file: Path, root: Path, index: SourceIndex) -> Sour
 def box_cases(
     found: Found, sources: list[Source], settings: DataSettings, findings: Findings
 ) -> list[Case]:
-    used = sorted({mark.class_name or "" for boxes in found.values() for mark in boxes.marks})
-    given = tuple(settings.class_names or ())
-    if len(used) < 2 and (len(given) == 2 or not used or used[0] in ("", "0", "1")):
-        # One class: what the file calls it does not matter.
-        class_names = given or UNNAMED_CLASSES
-        found = {
-            source: replace(boxes, marks=[mark._replace(class_name=None) for mark in boxes.marks])
-            for source, boxes in found.items()
-        }
-    else:
-        class_names, path = given or ("background", *used), next(iter(found.values())).path
-        if class_names[0] in used or len(class_names) > MAX_CLASSES:
-            raise InputError(
-                f"{path}: a box's class is {class_names[0]}, or there are over {MAX_CLASSES - 1} "
-                "classes. Give boxes to lesions alone, and name each one's kind."
-            )
-        if unknown := set(used) - set(class_names):
-            raise InputError(f"{path}: class_names lacks {names.listing(sorted(unknown))}.")
+    found, class_names = with_classes(found, settings, findings)
     settings = replace(settings, class_names=class_names, mask_values=None)
     is_split = len({boxes.path for boxes in found.values()}) > 1
 
     def case_of(source: Source) -> Case | InputError:
         if source not in found:
             return Case.found(source, (), settings)
+        boxes = found[source]
         try:
-            case = Case.found(source, (found[source].sized(_shape_of(source)),), settings)
+            case = Case.found(source, (boxes.sized(_shape_of(source)),), settings)
         except InputError as error:
             return error
-        path = found[source].path
-        is_named = is_split and path.suffix.lower() in (".csv", ".json")
-        split = case.split or (names.folder_split(path.stem) if is_named else None)
-        return replace(case, split=split, group=_patient_of(source))
+        is_named = is_split and boxes.path.suffix.lower() in (".csv", ".json")
+        split = case.split or (names.folder_split(boxes.path.stem) if is_named else None)
+        if boxes.split is not None and not (split := names.SPLIT_WORDS.get(boxes.split)):
+            return InputError(
+                f'{boxes.name}: the split "{boxes.split}" is unknown. Write train, val or test.'
+            )
+        return replace(case, split=split, group=boxes.patient or _patient_of(source))
 
     outcomes = list(ordered_map(case_of, sources))
     findings.problems += [str(item) for item in outcomes if isinstance(item, InputError)]

@@ -22,6 +22,12 @@ def true_boxes(example: Example, scan: Scan) -> np.ndarray:
     return np.array(rows, np.float32).reshape(-1, 5)
 
 
+def count_lesions(example: Example) -> int:
+    """Without reading a file, and so without a mask's smallest regions."""
+    first = example.case.masks[0]
+    return len(first.marks) if isinstance(first, Boxes) else example.facts.objects
+
+
 def have_outlines(examples: Sequence[Example]) -> bool:
     masks = (mask for example in examples for mask in example.case.masks)
     marks = (mark for mask in masks if isinstance(mask, Boxes) for mark in mask.marks)

@@ -38,6 +38,7 @@ class Boxes:
     Attributes:
         shape: The image's, where the file states it or `sized` has filled it in.
         units: "pixels" from the top left, "shares" of the image's sides, or pixels with y "upward".
+        patient, split: As the file writes them, if it does.
     """
 
     path: Path
@@ -45,6 +46,8 @@ class Boxes:
     marks: Sequence[Mark] = ()
     shape: tuple[int, int] | None = None
     units: Literal["pixels", "shares", "upward"] = "pixels"
+    patient: str | None = None
+    split: str | None = None
 
     @property
     def name(self) -> str:
@@ -85,10 +88,7 @@ class Boxes:
 
     def table(self, class_names: Sequence[str]) -> np.ndarray:
         """A row for each box: its corners and its class's index."""
-        rows = [
-            (*mark.corners, class_names.index(mark.class_name) if mark.class_name else 1)
-            for mark in self.marks
-        ]
+        rows = [(*mark.corners, class_names.index(mark.class_name)) for mark in self.marks]
         return np.array(rows, np.float32).reshape(-1, 5)
 
     def draw(self, class_names: tuple[str, ...]) -> StoredMask:

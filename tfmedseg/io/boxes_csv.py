@@ -1,6 +1,7 @@
 """Boxes from a table with a row for each lesion."""
 
 import re
+import unicodedata
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +21,8 @@ _COLUMNS = {
     "class": "class classname label category".split(),
     "confidence": "confidence score".split(),
     "mask": "mask maskpath masks maskfile segmentation".split(),
+    "patient": "patient patientid patientno patientname pid subject subjectid caseid group".split(),
+    "split": "split set subset partition".split(),
 }
 _CORNERS = ("left", "top", "right", "bottom")
 _EXTENTS = ("left", "top", "width", "height")
@@ -37,24 +40,47 @@ def read_box_table(path: Path) -> list[Boxes] | None:
     columns = next((own for own in (_CORNERS, _EXTENTS) if rows[0].keys() >= set(own)), None)
     if not columns:
         return None
+    _refuse_thousands([row[column] for row in rows for column in columns], path)
     found: dict[str, Boxes] = {}
     # "Mass" and "mass" are one class, under its first spelling.
-    classes = {name.casefold(): name for row in reversed(rows) if (name := row.get("class"))}
+    classes = {_folded(name): name for row in reversed(rows) if (name := row.get("class"))}
+    filled = [name for name in ("patient", "split") if any(row.get(name) for row in rows)]
     for row in rows:
         where = f"{path}, line {row['line']}"
-        if not row["image"]:
-            raise InputError(f"{where}: the image is blank (merged cells save so). Fill it in.")
-        shape = None
-        if columns is _CORNERS and row.get("width") and row.get("height"):
-            height, width = parse_numbers([row["height"], row["width"]], where)
-            shape = round(height), round(width)
-        boxes = found.setdefault(row["image"], Boxes(path, row["image"], shape=shape))
+        if blank := next((name for name in ("image", *filled) if not row[name]), None):
+            raise InputError(f"{where}: the {blank} is blank (merged cells save so). Fill it in.")
+        own = _without_marks(row, path, where, has_shape=columns is _CORNERS)
+        boxes = found.setdefault(own.image, own)
+        if (own.patient, own.split) != (boxes.patient, boxes.split):
+            raise InputError(f"{where}: {own.image} has another patient or split above. Keep one.")
         if any(cells := [row[column] for column in columns]):
             left, top, right, bottom = parse_numbers(cells, where)
             if columns is _EXTENTS:
                 right, bottom = left + right, top + bottom
             if classes and not row["class"]:
                 raise InputError(f"{where}: the class is blank. Fill it in.")
-            mark = Mark((left, top, right, bottom), classes.get(row.get("class", "").casefold()))
+            mark = Mark((left, top, right, bottom), classes.get(_folded(row.get("class", ""))))
             found[row["image"]] = replace(boxes, marks=list(dict.fromkeys([*boxes.marks, mark])))
     return list(found.values())
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def _refuse_thousands(cells: list[str], path: Path) -> None:
+    """Among whole numbers, 1,250 would be read as a pixel and a quarter."""
+    marked = [cell for cell in cells if re.search("[.,]", cell)]
+    if marked and all(re.fullmatch(r"[1-9][.,]\d{3}", cell) for cell in marked):
+        raise InputError(
+            f"{path}: {marked[0]} seems to have a thousands separator. Save the numbers without."
+        )
+
+
+def _without_marks(row: dict[str, str], path: Path, where: str, has_shape: bool) -> Boxes:
+    shape = None
+    if has_shape and row.get("width") and row.get("height"):
+        height, width = parse_numbers([row["height"], row["width"]], where)
+        shape = round(height), round(width)
+    patient, split = row.get("patient") or None, row.get("split", "").casefold() or None
+    return Boxes(path, row["image"], shape=shape, patient=patient, split=split)
