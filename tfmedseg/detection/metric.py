@@ -9,7 +9,7 @@ from keras import KerasTensor, ops
 from tfmedseg.box_geometry import CLASS_LOGITS, CORNERS, IGNORED
 from tfmedseg.detection.assignment import covers, iou
 
-_CANDIDATES = 48
+_LEAST_CANDIDATES, _CANDIDATES_A_BOX = 48, 3
 _SUPPRESSION = 0.3
 # Logits, the most confident first.
 _LEVELS = np.linspace(4, -6, 256, dtype=np.float32)
@@ -30,7 +30,7 @@ class AveragePrecision(keras.metrics.Metric):
 
     def update_state(self, truth: KerasTensor, raw: KerasTensor, sample_weight: Any = None) -> None:
         truth, raw = ops.convert_to_tensor(truth), ops.convert_to_tensor(raw)
-        count = min(_CANDIDATES, raw.shape[1])
+        count = min(max(_LEAST_CANDIDATES, _CANDIDATES_A_BOX * truth.shape[1]), raw.shape[1])
         logits, best = ops.top_k(ops.max(raw[..., CLASS_LOGITS], axis=-1), count)
         boxes = ops.take_along_axis(raw[..., CORNERS], best[..., None], axis=1)
         is_better = np.tri(count, k=-1, dtype=bool)

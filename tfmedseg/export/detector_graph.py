@@ -10,8 +10,9 @@ import tensorflow as tf
 from tfmedseg import breast
 from tfmedseg.box_geometry import CLASS_LOGITS, CORNERS
 from tfmedseg.breast import THUMBNAIL
-from tfmedseg.export.graph import resize_rows, to_channels
-from tfmedseg.inference.finding import CANDIDATES, LEAST_CONFIDENCE, Finding
+from tfmedseg.export.graph import to_channels
+from tfmedseg.export.resizing import resize
+from tfmedseg.inference.finding import LEAST_CONFIDENCE, Finding
 from tfmedseg.model_folder import ModelInfo
 
 OUTPUTS = ("boxes", "confidences", "classes", "count")
@@ -22,17 +23,18 @@ def find(
 ) -> tuple[tf.Tensor, ...]:
     """From one float32 (height, width, channels) image to `OUTPUTS`, padded with zeros."""
     settings, (height, width) = Finding.of(info), info.preprocessing.size
-    grey = to_channels(image[tf.newaxis], info.preprocessing)[0, :, :, 0]
-    thumbnail = _thumbnail(grey)
+    rows, columns, channels = tf.unstack(tf.shape(image))
+    # Only the samples and the view are made grey, never the whole image.
+    samples = to_channels(_samples(image), info.preprocessing)
+    thumbnail = tf.reduce_mean(tf.reshape(samples, (THUMBNAIL, 2, THUMBNAIL, 4)), axis=(1, 3))
     sign = _sign(thumbnail) if settings.breast else 1.0
     thumbnail *= sign
     tissue = _tissue(thumbnail) if settings.breast else tf.ones_like(thumbnail)
-    (top, bottom), (left, right) = (
-        _extent(tf.reduce_sum(tissue, 1 - axis), tf.shape(grey)[axis]) for axis in (0, 1)
-    )
-    view = tf.expand_dims(tf.expand_dims(grey[top:bottom, left:right], 0), 3)
-    for side in (height, width):
-        view = tf.transpose(resize_rows(view, side), [0, 2, 1, 3])
+    top, bottom = _extent(tf.reduce_sum(tissue, 1), rows)
+    left, right = _extent(tf.reduce_sum(tissue, 0), columns)
+    crop = tf.reshape(image, [rows, -1])[top:bottom, left * channels : right * channels]
+    crop = tf.reshape(crop, [1, bottom - top, right - left, channels])
+    view = to_channels(resize(crop, (height, width)), info.preprocessing)
     view, is_mirrored = sign * tf.reshape(view, (1, height, width, 1)), _is_mirrored(tissue)
     view = _standardised(tf.where(is_mirrored, tf.reverse(view, [2]), view), thumbnail, tissue)
     boxes, confidences, classes = _suppress(network(view)[0], settings)
@@ -51,14 +53,13 @@ def find(
     return boxes, confidences, classes * tf.cast(is_found, tf.int32), count
 
 
-def _thumbnail(grey: tf.Tensor) -> tf.Tensor:
+def _samples(image: tf.Tensor) -> tf.Tensor:
+    """Two rows and four columns for each cell of the thumbnail."""
     odd = 2 * tf.range(2 * THUMBNAIL) + 1
-    rows, columns = (odd * tf.shape(grey)[axis] for axis in (0, 1))
+    rows, columns = (odd * tf.shape(image)[axis] for axis in (0, 1))
     columns = tf.reshape(tf.stack([columns - 1, columns], axis=1), [-1])
-    samples = tf.gather(
-        tf.gather(grey, rows // (4 * THUMBNAIL)), columns // (4 * THUMBNAIL), axis=1
-    )
-    return tf.reduce_mean(tf.reshape(samples, (THUMBNAIL, 2, THUMBNAIL, 4)), axis=(1, 3))
+    lines = tf.gather(image, rows // (4 * THUMBNAIL))
+    return tf.expand_dims(tf.gather(lines, columns // (4 * THUMBNAIL), axis=1), 0)
 
 
 def _sign(thumbnail: tf.Tensor) -> tf.Tensor:
@@ -111,7 +112,8 @@ def _standardised(view: tf.Tensor, thumbnail: tf.Tensor, tissue: tf.Tensor) -> t
 
 def _suppress(raw: tf.Tensor, settings: Finding) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     logits = raw[:, CLASS_LOGITS]
-    best_logits, best = tf.math.top_k(tf.reduce_max(logits, 1), min(CANDIDATES, raw.shape[0]))
+    candidates = min(settings.candidates, raw.shape[0])
+    best_logits, best = tf.math.top_k(tf.reduce_max(logits, 1), candidates)
     boxes, confidences = tf.gather(raw[:, CORNERS], best), tf.sigmoid(best_logits)
     kept, count = tf.raw_ops.NonMaxSuppressionV4(
         boxes=boxes,

@@ -13,7 +13,7 @@ from tfmedseg.errors import InputError
 from tfmedseg.inference.runtimes import Runtime
 from tfmedseg.model_folder import ModelInfo
 
-CANDIDATES = 300
+MOST_FINDINGS = 300
 # Average precision is computed down to this confidence.
 LEAST_CONFIDENCE = 0.001
 
@@ -39,8 +39,15 @@ class Finding:
     def __post_init__(self) -> None:
         if not (0 <= self.nms_iou <= 1 and 0 < self.vote_iou <= 1):
             raise ValueError("nms_iou and vote_iou must lie between 0 and 1")
-        if not (isinstance(self.most_findings, int) and 0 < self.most_findings <= CANDIDATES):
-            raise ValueError(f"most_findings must lie between 1 and {CANDIDATES}")
+        if not (isinstance(self.most_findings, int) and 0 < self.most_findings <= MOST_FINDINGS):
+            raise ValueError(f"most_findings must lie between 1 and {MOST_FINDINGS}")
+        if not isinstance(self.breast, bool):
+            raise ValueError("breast must be true or false")
+
+    @property
+    def candidates(self) -> int:
+        """How many of the best anchors are looked at. Each lesion takes ten or more."""
+        return 30 * max(self.most_findings, 10)
 
     @classmethod
     def among(cls, settings: Mapping[str, Any]) -> "Finding":
@@ -85,7 +92,7 @@ def find(grey: np.ndarray, info: ModelInfo, runtime: Runtime) -> Found:
 def suppress(raw: np.ndarray, settings: Finding) -> Found:
     """One image's raw output as findings. Classes compete, since a place holds one lesion."""
     logits = raw[:, CLASS_LOGITS]
-    best = np.argsort(-logits.max(axis=1), kind="stable")[:CANDIDATES]
+    best = np.argsort(-logits.max(axis=1), kind="stable")[: settings.candidates]
     boxes, logits = raw[best, CORNERS], logits[best]
     confidences = np.exp(-np.logaddexp(0, -logits.max(axis=1)))
     rectangles = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])

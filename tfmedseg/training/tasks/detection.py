@@ -12,13 +12,14 @@ from tfmedseg.breast import find_breast
 from tfmedseg.contour import RECIPES
 from tfmedseg.data import Augmentation, Dataset, Split
 from tfmedseg.data.box_sampler import BoxSampler, Cropping
+from tfmedseg.data.box_truth import count_lesions
 from tfmedseg.data.sampler import Batches
 from tfmedseg.errors import UsageError
 from tfmedseg.evaluation import evaluate
 from tfmedseg.evaluation.detection import look_at
 from tfmedseg.evaluation.matching import Tally
 from tfmedseg.inference import Segmenter
-from tfmedseg.inference.finding import Finding
+from tfmedseg.inference.finding import MOST_FINDINGS, Finding
 from tfmedseg.model_folder import ModelInfo
 from tfmedseg.preprocessing import Preprocessing
 from tfmedseg.training.recipes import Recipe
@@ -35,12 +36,12 @@ _CROP_SIDE = 256
 _DEFAULT_STEPS = 5000
 _LOSS = "DetectionLoss"
 
-_AUGMENTATION = Augmentation(upright=False, rotation=20, stretch=1.4)
 _DEFAULT = Recipe(
     loss=_LOSS,
     # Boxes around masses are loose, and finding a mass is harder than framing it.
     loss_options={"box_weight": 3.0, "class_weight": 1.0, "distribution_weight": 0.6},
     learning_rate=1e-3,
+    augmentation=Augmentation(upright=False, rotation=20, stretch=1.4),
 )
 # The values that the paper tuned on CBIS-DDSM.
 _PAPER = Recipe(
@@ -73,23 +74,28 @@ class Detection(Task):
         return _PAPER if name == "paper" else _DEFAULT
 
     def fitted(self, recipe: Recipe, model: str, data: Dataset) -> Recipe:
-        if data.fingerprint.is_volume:
-            raise UsageError(f"{model} takes 2D images, not volumes. Leave out --model.")
-        thumbnails = [example.facts.thumbnail for example in data.train]
+        _require_suitable(recipe, model, data)
         # Mammograms are grey, and much of each is air.
-        air = np.median([np.mean(thumbnail < 24) for thumbnail in thumbnails])
-        sampling = {"breast": bool(air > 0.2 and not data.fingerprint.is_colour), **recipe.sampling}
+        air = np.median([np.mean(example.facts.thumbnail < 24) for example in data.train])
+        is_breast = bool(air > 0.2 and not data.fingerprint.is_colour)
+        sampling = {"breast": is_breast, **_room_for_lesions(data), **recipe.sampling}
         view = sampling.get("view") or _view_size(data, sampling["breast"])
         sampling["view"] = list(view) if isinstance(view, list | tuple) else [view] * 2
         _require_valid(sampling)
         size = recipe.size or tuple(min(side, _CROP_SIDE) for side in sampling["view"])
-        sampling["view"] = list(map(max, sampling["view"], size))
+        view = list(map(max, sampling["view"], size))
+        if recipe.sampling.get("view") and view != sampling["view"]:
+            raise UsageError(
+                f"Crops of {list(size)} do not fit in the sampling.view of {sampling['view']}. "
+                "Give a smaller --size, or a larger view."
+            )
+        sampling["view"] = view
         steps = math.ceil(len(data.train) * recipe.repeats / recipe.batch_size)
         return replace(
             recipe,
             size=size,
             epochs=recipe.epochs or min(max(_DEFAULT_STEPS // steps, 10), 300),
-            augmentation=recipe.augmentation or _AUGMENTATION,
+            augmentation=recipe.augmentation or _DEFAULT.augmentation,
             patches=None,
             sampling=sampling,
         )
@@ -146,6 +152,28 @@ def choose_threshold(data: Dataset, segmenter: Segmenter) -> float:
     tally = Tally.of([one.truth for one in seen], [one.found for one in seen])
     chosen = tally.threshold_for(FALSE_ALARMS_AN_IMAGE) or segmenter.info.threshold
     return min(round(chosen, 4), 0.99)
+
+
+def _require_suitable(recipe: Recipe, model: str, data: Dataset) -> None:
+    if other := next((e for e in data.examples if e.facts.kind != "image"), None):
+        raise UsageError(
+            f"{model} takes single 2D images, and {other.name} is a {other.facts.kind}. "
+            "Leave out --model."
+        )
+    if recipe.patches or recipe.spacing or (recipe.augmentation and recipe.augmentation.stain):
+        raise UsageError(
+            "patches, spacing and augmentation.stain are for segmenters. A detector sees grey "
+            "crops of --size, cut from sampling.view."
+        )
+
+
+def _room_for_lesions(data: Dataset) -> dict[str, int]:
+    """Lesions past `most_boxes` would be taught as background, and past `most_findings` missed."""
+    most = max(map(count_lesions, data.train))
+    if most <= Finding.most_findings:
+        return {}
+    room = min(2 * most, MOST_FINDINGS)
+    return {"most_boxes": room, "most_findings": room}
 
 
 def _view_size(data: Dataset, is_breast: bool) -> list[int]:
