@@ -19,6 +19,7 @@ from tfmedseg.export import export_model
 from tfmedseg.export.splice import is_export
 from tfmedseg.io import Scan
 from tfmedseg.mammogram_phantom import mammogram_phantom
+from tfmedseg.training.launch import plan_run
 
 IMAGE, MASK = mammogram_phantom((600, 400), 100)
 
@@ -111,8 +112,11 @@ def test_the_commands_take_a_detector(detector, films, tmp_path):
 
 
 @pytest.mark.parametrize(("format", "precision"), [("tflite", "float16"), ("savedmodel", None)])
-def test_exports_give_the_same_boxes(detector, tmp_path, format, precision):
-    export = export_model(detector.folder, format, tmp_path / "export", precision)
+def test_exports_give_the_same_boxes(detector, films, tmp_path, format, precision):
+    data = films if format == "savedmodel" else None
+    export = export_model(detector.folder, format, tmp_path / "export", precision, data)
+    if data:  # Without a truth, int8 would not be held to its boxes.
+        assert export.agreement.dice_lost == pytest.approx(0, abs=0.005)
     assert export.agreement.dice > 0.995 and export.agreement.probability_gap < 0.005
     if format == "tflite":
         assert is_export(export.path)
@@ -127,9 +131,26 @@ def test_exports_give_the_same_boxes(detector, tmp_path, format, precision):
 
 
 @pytest.mark.parametrize(
-    "sampling", [{"mosiac": 1}, {"view": [100, 64]}, {"view": 2.5}, {"clear": 2}, {"contour": "x"}]
+    "changes",
+    [
+        *({"sampling": {name: 2.5}} for name in ("mosiac", "view", "clear", "contour", "breast")),
+        {"sampling.view": [100, 64]},
+        {"sampling.view": 64, "size": 96},
+        {"patches": True},
+        {"spacing": 0.5},
+        {"augmentation.stain": True},
+    ],
 )
-def test_wrong_switches_are_refused_before_training(films, tmp_path, sampling):
+def test_wrong_switches_are_refused_before_training(films, tmp_path, changes):
     with pytest.raises(UsageError, match="sampling"):
-        tfmedseg.train(films, tmp_path / "run", model="yolo11n", sampling=sampling)
+        tfmedseg.train(films, tmp_path / "run", model="yolo11n", **changes)
     assert not (tmp_path / "run").exists()
+
+
+def test_one_change_to_the_augmentation_leaves_the_rest(films):
+    data, asked = tfmedseg.load_dataset(films), {"model": "yolo11n"}
+    usual, changed = (
+        plan_run(asked, None, changes, None, data).recipe.augmentation
+        for changes in ({}, {"augmentation.zoom": 1.1})
+    )
+    assert changed == replace(usual, zoom=1.1)

@@ -9,6 +9,7 @@ import time
 import urllib.request
 from dataclasses import replace
 
+import cv2
 import keras
 import numpy as np
 import pytest
@@ -22,6 +23,7 @@ from tfmedseg import Segmenter, export_model, load_dataset
 from tfmedseg.errors import InputError, UsageError
 from tfmedseg.evaluation.measures import dice_between
 from tfmedseg.export import graph
+from tfmedseg.export.agreement import samples_for
 from tfmedseg.export.tflite import convert_network, tflite_predictor
 from tfmedseg.inference.runtimes import LiteRuntime
 from tfmedseg.model_folder import write_info
@@ -52,6 +54,23 @@ def test_graph_prepares_as_training_does(shape, steps):
     tolerance = 0.03 if shape[-1] > steps.channels else 2e-3
     prepared = graph.prepare(tf.constant(image[None]), steps)[0]
     np.testing.assert_allclose(prepared, steps(image[..., :3]), atol=tolerance)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (20, 7), (48, 64), (307, 96), (960, 401)])
+def test_graph_enlarges_as_prediction_does(size):
+    coarse = np.random.default_rng(0).random((2, 48, 64, 3), np.float32)
+    enlarged = graph.finish(tf.constant(coarse), tf.constant(size), 0.5)["probabilities"]
+    np.testing.assert_allclose(enlarged, [cv2.resize(x, size[::-1]) for x in coarse], atol=1e-4)
+
+
+def test_a_cine_loop_is_checked_by_its_middle_frame(segmenter, tmp_path):
+    for index in range(2):
+        frames = [files.noise(3 * index + frame) for frame in range(3)]
+        masks = np.stack([files.box(255 * (frame == 1)) for frame in range(3)])
+        files.dicom(tmp_path / f"images/{index}.dcm", np.stack(frames))
+        files.nifti(tmp_path / f"masks/{index}.nii.gz", masks)
+    image, truth = next(samples_for(load_dataset(tmp_path), segmenter.info))
+    assert image.shape == (40, 48, 1) and truth.shape == (40, 48) and truth.any()
 
 
 @pytest.mark.parametrize(("name", "rank"), CASES)
@@ -107,6 +126,13 @@ def test_saved_model_runs_alone_on_png_and_jpeg(served, segmenter, tmp_path):
     files.run_python(SERVE_WITHOUT_US, served, tmp_path / "masks.npy", *paths)
     for path, mask in zip(paths, np.load(tmp_path / "masks.npy"), strict=True):
         assert dice_between(mask, segmenter.predict(path).mask) >= 0.98
+
+
+def test_files_of_two_sizes_in_one_request_are_refused(served):
+    encoded = [tf.io.encode_png(image[..., None]) for image in (IMAGE, IMAGE[:90])]
+    model = tf.saved_model.load(str(served))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="one size"):
+        model.signatures["serving_bytes"](image_bytes=tf.stack(encoded))
 
 
 def test_warm_up_requests_run(served):

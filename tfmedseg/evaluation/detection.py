@@ -11,18 +11,16 @@ import numpy as np
 
 from tfmedseg.data import Dataset, Example
 from tfmedseg.data.box_truth import have_outlines, true_boxes
-from tfmedseg.evaluation.detection_tables import score_table
+from tfmedseg.evaluation.lookup import case_names
 from tfmedseg.evaluation.matching import Tally, coco_precision
 from tfmedseg.evaluation.scoring import class_order, score_case
 from tfmedseg.evaluation.selection import Selection
-from tfmedseg.evaluation.summary import CaseScore, summarise_class
+from tfmedseg.evaluation.summary import CaseScore, summarise_classes
 from tfmedseg.inference import Segmenter
 from tfmedseg.inference.detecting import detect
 from tfmedseg.inference.finding import Found
 from tfmedseg.io.tables import encode_rows, write_table
 from tfmedseg.parallel import ordered_map
-
-__all__ = ["DetectionEvaluation", "evaluate_detector", "score_table"]
 
 FALSE_ALARM_RATES = (0.125, 0.25, 0.5, 1, 2, 4)
 _THRESHOLDS = [step / 10 for step in range(1, 10)]
@@ -90,9 +88,9 @@ def evaluate_detector(
     seen = look_at(data, segmenter, examples)
     truths, founds = [one.truth for one in seen], [one.found for one in seen]
     tally, loose = Tally.of(truths, founds), Tally.of(truths, founds, by_centre=True)
-    tallies, has_roots = {"iou": tally, "centre": loose}, len(data.roots) > 1
+    tallies, names = {"iou": tally, "centre": loose}, case_names(data)
     rows = [
-        _row(_name(example, has_roots), Tally.of([one.truth], [one.found]).at(threshold))
+        _row(names[example], Tally.of([one.truth], [one.found]).at(threshold))
         for example, one in zip(examples, seen, strict=True)
     ]
     normal = [row for row in rows if not row["lesions"]]
@@ -114,10 +112,7 @@ def evaluate_detector(
         ]
     if scores := [score for one in seen for score in one.outlines]:
         figures["unit"] = "mm" if all(example.facts.spacing for example in examples) else "px"
-        figures["outlines"] = {
-            name: summarise_class([score for score in scores if score.class_name == name])
-            for name in data.class_names[1:]
-        }
+        figures["outlines"] = summarise_classes(scores, data.class_names[1:])
         for row, one in zip(rows, seen, strict=True):
             own = [score.metrics for score in one.outlines if score.metrics]
             for name in ("dice", "hd95"):
@@ -167,7 +162,3 @@ def _resamples(groups: Sequence[int]) -> np.ndarray:
 def _interval(resamples: np.ndarray, measure: Callable[[np.ndarray], float]) -> dict[str, float]:
     low, high = np.percentile([measure(weights) for weights in resamples], [2.5, 97.5]).tolist()
     return {"mean": measure(np.ones(resamples.shape[1])), "low": low, "high": high}
-
-
-def _name(example: Example, is_among_roots: bool) -> str:
-    return f"{example.root.name}/{example.name}" if is_among_roots else example.name

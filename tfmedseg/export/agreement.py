@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from tfmedseg.evaluation.measures import dice_between
 from tfmedseg.grid import Grid
 from tfmedseg.inference import Segmenter
 from tfmedseg.inference.inputs import scan_for
+from tfmedseg.io import Scan
 from tfmedseg.io.intensity import for_display, with_channels
 from tfmedseg.model_folder import ModelInfo
 from tfmedseg.phantom import nuclei_phantom, ultrasound_phantom, volume_phantom
@@ -91,8 +92,8 @@ def samples_for(data: Dataset | None, info: ModelInfo) -> Iterator[Sample]:
         yield from ((scan, None) for scan in _generated(steps))
         return
     most = _CHECKED_WITH_WINDOWS if steps.tiling else CHECKED_IMAGES
-    for example in _spread(list(data.val or data.examples), most):
-        scan, truth = example.read()
+    for example in spread(list(data.val or data.examples), most):
+        scan, truth = _one_scan(example)
         pixels = scan_for(steps, scan, None).pixels
         if steps.rank == 3:
             pixels = pixels.astype(np.float32)
@@ -119,11 +120,20 @@ def _generated(steps: Preprocessing) -> Iterator[np.ndarray]:
 
 
 def calibration_images(data: Dataset, preprocessing: Preprocessing) -> list[np.ndarray]:
-    examples = _spread(list(data.train or data.examples), CALIBRATION_IMAGES)
-    return [preprocessing(example.case.read_scan().pixels) for example in examples]
+    examples = spread(list(data.train or data.examples), CALIBRATION_IMAGES)
+    return [preprocessing(_one_scan(example)[0].pixels) for example in examples]
 
 
-def _spread(examples: list[Example], most: int) -> list[Example]:
+def _one_scan(example: Example) -> tuple[Scan, np.ndarray]:
+    """An export takes no cine loop, so its middle frame stands for it."""
+    scan, truth = example.read()
+    if scan.kind != "cine":
+        return scan, truth
+    middle = len(truth) // 2
+    return replace(scan, pixels=scan.pixels[middle], kind="image"), truth[middle]
+
+
+def spread(examples: list[Example], most: int) -> list[Example]:
     positions = np.linspace(0, len(examples) - 1, min(most, len(examples)))
     return [examples[round(position)] for position in positions]
 

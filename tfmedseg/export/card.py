@@ -50,7 +50,7 @@ def _input(steps: Preprocessing) -> str:
 
 
 def _score_table_of(task: str) -> Callable[[dict[str, Any]], Iterator[str]]:
-    home = {"detection": "evaluation.detection", "registration": "registration"}.get(task)
+    home = {"detection": "evaluation.detection_tables", "registration": "registration"}.get(task)
     return import_module(f"tfmedseg.{home}").score_table if home else _score_table
 
 

@@ -1,6 +1,5 @@
 """A detector as a SavedModel or TFLite file: a whole mammogram in, its boxes out."""
 
-import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -15,11 +14,13 @@ from ai_edge_litert.interpreter import Interpreter
 from tfmedseg.box_geometry import overlaps
 from tfmedseg.breast import as_grey
 from tfmedseg.data import Dataset
+from tfmedseg.data.box_truth import true_boxes
 from tfmedseg.export import saved_model, tflite
-from tfmedseg.export.agreement import Agreement
+from tfmedseg.export.agreement import Agreement, Sample, spread
 from tfmedseg.export.detector_graph import OUTPUTS, find
 from tfmedseg.export.splice import described
 from tfmedseg.inference import finding
+from tfmedseg.inference.detecting import require_grey
 from tfmedseg.inference.runtimes import KerasRuntime
 from tfmedseg.io.atomic import write_bytes
 from tfmedseg.mammogram_phantom import mammogram_phantom
@@ -74,6 +75,9 @@ def _write_saved_model(finder: Finder, network: keras.Model, folder: Path) -> Ru
         outputs = tf.map_fn(lambda item: traced(decode(item)), items, fn_output_signature=types)
         return dict(zip(OUTPUTS, outputs, strict=True))
 
+    def decoded(content: tf.Tensor) -> tf.Tensor:
+        return saved_model.decode(content, lambda image: tf.cast(image, tf.float32))[0]
+
     module = tf.Module()
     module.weights = [variable.value for variable in network.variables]
     signatures = {
@@ -83,13 +87,13 @@ def _write_saved_model(finder: Finder, network: keras.Model, folder: Path) -> Ru
             autograph=False,
         ),
         "serving_bytes": tf.function(
-            lambda image_bytes: of_each(saved_model.decode, image_bytes),
+            lambda image_bytes: of_each(decoded, image_bytes),
             [tf.TensorSpec((None,), tf.string, name="image_bytes")],
             autograph=False,
         ),
     }
     tf.saved_model.save(module, str(folder), signatures)
-    saved_model.write_warm_up(folder, next(_images(None)))
+    saved_model.write_warm_up(folder, next(_samples(None))[0])
     loaded = tf.saved_model.load(str(folder))
     return lambda image: loaded.signatures["serving_default"](image=tf.constant(image))
 
@@ -98,33 +102,41 @@ def _compare(
     run: Runner, runtime: KerasRuntime, info: ModelInfo, data: Dataset | None
 ) -> Agreement:
     """Dice is between the boxes: those that Keras reports, or its best where it reports none."""
-    dice, gaps, seconds = [], [], []
-    for image in _images(data):
+    dice, gaps, lost, seconds = [], [], [], []
+    for image, truth in _samples(data):
         expected = finding.find(as_grey(image), info, runtime)
         start = time.perf_counter()
         outputs = {name: np.asarray(own)[0] for name, own in run(image=image[np.newaxis]).items()}
         seconds.append(time.perf_counter() - start)
         count = max(len(expected.above(info.threshold).boxes), 1)
         shared = overlaps(expected.boxes[:count], outputs["boxes"])
-        dice += [2 * best / (1 + best) for best in shared.max(axis=1)]
+        dice += _best_dice(expected.boxes[:count], outputs["boxes"]).tolist()
+        if truth is not None:
+            lost += list(_best_dice(truth, expected.boxes) - _best_dice(truth, outputs["boxes"]))
         gaps += list(expected.confidences[:count] - outputs["confidences"][shared.argmax(axis=1)])
         gaps.append(expected.confidences.max(initial=0) - outputs["confidences"].max())
     return Agreement(
         images=len(seconds),
         dice=float(np.mean(dice or [1])),
         probability_gap=float(np.mean(np.abs(gaps))),
-        dice_lost=None,
+        dice_lost=float(np.mean(lost or [0])) if data else None,
         milliseconds=float(np.median(seconds)) * 1000,
     )
 
 
-def _images(data: Dataset | None) -> Iterator[np.ndarray]:
-    """Validation images, which leaves the test split untouched; else generated ones."""
+def _best_dice(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    best = overlaps(boxes, others).max(axis=1, initial=0)
+    return np.asarray(2 * best / (1 + best))
+
+
+def _samples(data: Dataset | None) -> Iterator[Sample]:
+    """Validation images and their boxes, which leaves the test split untouched; else generated."""
     if data:
-        for example in itertools.islice(data.val or data.examples, _CHECKED_IMAGES):
-            yield example.case.read_scan().pixels.astype(np.float32)
+        for example in spread(list(data.val or data.examples), _CHECKED_IMAGES):
+            scan = example.case.read_scan()
+            yield require_grey(scan)[..., np.newaxis].astype(np.float32), true_boxes(example, scan)
         return
     for seed, size in enumerate(_GENERATED_SIZES * 2):
         image = mammogram_phantom(size, seed, masses=1 + seed % 3 // 2)[0]
         image = 255 - image if seed % 5 == 4 else image
-        yield image[:, :: -1 if seed % 4 > 1 else 1, np.newaxis].astype(np.float32, order="C")
+        yield image[:, :: -1 if seed % 4 > 1 else 1, np.newaxis].astype("f", order="C"), None

@@ -69,7 +69,7 @@ def export_model(
         if not measured.holds(precision):
             raise InputError(
                 f"{out}: not written, as the {precision} export disagrees with the Keras model "
-                f"(Dice {measured.dice:.3f} between their masks, probabilities "
+                f"(Dice {measured.dice:.3f} between their answers, probabilities "
                 f"{measured.probability_gap:.3f} apart, Dice lost {measured.dice_lost or 0:.3f}). "
                 "Try another --precision."
             )

@@ -5,16 +5,24 @@ They mirror `Preprocessing` and `Segmentation`; the export contract test holds t
 
 import tensorflow as tf
 
+from tfmedseg.export.resizing import interpolate, resize
 from tfmedseg.io.intensity import GREY_WEIGHTS
 from tfmedseg.preprocessing import LEAST_DEVIATION, WINDOW_REACH, Preprocessing
 
 
 def prepare(image: tf.Tensor, steps: Preprocessing) -> tf.Tensor:
-    """From uint8 (batch, height, width, 1, 3 or 4) to the network's input."""
-    for size in steps.size:
-        image = tf.transpose(resize_rows(image, size), [0, 2, 1, 3])
-    image = tf.reshape(to_channels(image, steps), [-1, *steps.size, steps.channels])
-    return standardise(image, steps)
+    """From uint8 (batch, height, width, 1, 3 or 4), or a float32 volume, to standardised values."""
+    return standardise(scale(image, steps), steps)
+
+
+def scale(scan: tf.Tensor, steps: Preprocessing) -> tf.Tensor:
+    """Float32: an image between 0 and 1, at the network's size unless it is tiled."""
+    if steps.rank == 3:
+        return scan
+    if steps.tiling:
+        return to_channels(tf.cast(scan, tf.float32), steps)
+    image = to_channels(resize(scan, steps.size), steps)
+    return tf.reshape(image, [-1, *steps.size, steps.channels])
 
 
 def to_channels(image: tf.Tensor, steps: Preprocessing) -> tf.Tensor:
@@ -49,13 +57,7 @@ def standardise(scan: tf.Tensor, steps: Preprocessing) -> tf.Tensor:
 
 def finish(coarse: tf.Tensor, size: tf.Tensor, threshold: float) -> dict[str, tf.Tensor]:
     """From the network's output to `mask` and `probabilities` at `size`."""
-    _, rows, columns, classes = coarse.shape
-    # Two matrix products are bilinear resizing, several times faster than TFLite's own.
-    planes = tf.matmul(_interpolation(rows, size[0]), tf.transpose(coarse, [0, 3, 1, 2]))
-    planes = tf.matmul(planes, _interpolation(columns, size[1]), transpose_b=True)
-    if classes == 1:
-        return decide(tf.expand_dims(tf.squeeze(planes, axis=1), 3), threshold, classes)
-    return decide(tf.transpose(planes, [0, 2, 3, 1]), threshold, classes)
+    return decide(interpolate(coarse, size), threshold, coarse.shape[-1])
 
 
 def decide(probabilities: tf.Tensor, threshold: float, classes: int) -> dict[str, tf.Tensor]:
@@ -64,29 +66,3 @@ def decide(probabilities: tf.Tensor, threshold: float, classes: int) -> dict[str
     else:
         mask = tf.argmax(probabilities, axis=-1, output_type=tf.int32)
     return {"mask": tf.cast(mask, tf.uint8), "probabilities": probabilities}
-
-
-def _interpolation(old: int, new: tf.Tensor) -> tf.Tensor:
-    """(new, old) weights of linear interpolation between pixel centres."""
-    length = tf.cast(new, tf.float32)
-    centres = tf.minimum(tf.maximum((tf.range(length) + 0.5) * old / length - 0.5, 0.0), old - 1.0)
-    return tf.maximum(1 - tf.abs(centres[:, tf.newaxis] - tf.range(old, dtype=tf.float32)), 0.0)
-
-
-def resize_rows(image: tf.Tensor, size: int) -> tf.Tensor:
-    """`tfmedseg.resize.resize` for the rows, since TFLite's own resize does not average.
-
-    Each new pixel is the mean of the old ones under a box. Where the axis grows the box is
-    one old pixel wide, which is linear interpolation.
-    """
-    batch, rows, columns, channels = tf.unstack(tf.shape(image))
-    length = tf.cast(rows, tf.float32)
-    step = length / size
-    box = tf.maximum(step, 1.0)
-    start = ((tf.range(size, dtype=tf.float32) + 0.5) * step - box / 2)[:, tf.newaxis]
-    taps = tf.floor(start) + tf.range(tf.math.ceil(box) + 1)
-    weights = tf.maximum(tf.minimum(taps + 1, start + box) - tf.maximum(taps, start), 0.0) / box
-    indices = tf.cast(tf.minimum(tf.maximum(taps, 0.0), length - 1), tf.int32)
-    boxes = tf.gather(tf.reshape(image, [batch, rows, -1]), indices, axis=1)
-    means = tf.matmul(weights[:, tf.newaxis], tf.cast(boxes, tf.float32))
-    return tf.reshape(means, [batch, size, columns, channels])

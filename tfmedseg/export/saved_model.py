@@ -1,5 +1,6 @@
 """A SavedModel for TF Serving."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import keras
@@ -15,22 +16,31 @@ _WARM_UP_FILE = "assets.extra/tf_serving_warmup_requests"
 
 
 def write_saved_model(network: keras.Model, info: ModelInfo, folder: Path) -> None:
+    steps = info.preprocessing
+
+    def answer(values: tf.Tensor, size: tf.Tensor) -> dict[str, tf.Tensor]:
+        if steps.tiling:
+            return windows.segment(values, lambda x: network(x, training=False), info)
+        return graph.finish(network(values, training=False), size, info.threshold)
+
     def segment(image: tf.Tensor) -> dict[str, tf.Tensor]:
-        if info.preprocessing.tiling:
-            return windows.segment(image, lambda x: network(x, training=False), info)
-        coarse = network(graph.prepare(image, info.preprocessing), training=False)
-        return graph.finish(coarse, tf.shape(image)[1:3], info.threshold)
+        return answer(graph.prepare(image, steps), tf.shape(image)[1:3])
 
     def segment_encoded(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
-        picture = tf.TensorSpec((None, None, 3))
-        return segment(tf.map_fn(decode, image_bytes, fn_output_signature=picture))
+        scaled, sizes = tf.map_fn(
+            lambda content: decode(content, lambda image: graph.scale(image[tf.newaxis], steps)[0]),
+            image_bytes,
+            fn_output_signature=(tf.TensorSpec((None, None, steps.channels)), tf.int32),
+        )
+        tf.debugging.assert_equal(sizes, sizes[0], "The images of a request must have one size.")
+        return answer(graph.standardise(scaled, steps), sizes[0])
 
-    raw = windows.input_spec(info.preprocessing, None)
+    raw = windows.input_spec(steps, None)
     encoded = tf.TensorSpec((None,), tf.string, name="image_bytes")
     module = tf.Module()
     module.weights = [variable.value for variable in network.variables]
     signatures = {"serving_default": tf.function(segment, [raw], autograph=False)}
-    if info.preprocessing.rank == 2:
+    if steps.rank == 2:
         signatures["serving_bytes"] = tf.function(segment_encoded, [encoded], autograph=False)
     tf.saved_model.save(module, str(folder), signatures)
     write_warm_up(folder, next(samples_for(None, info))[0])
@@ -41,18 +51,28 @@ def saved_model_predictor(folder: Path) -> Predictor:
 
     def predict(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         outputs = loaded.signatures["serving_default"](image=tf.constant(image[np.newaxis]))
-        return outputs["mask"].numpy()[0], outputs["probabilities"].numpy()[0]
+        return np.asarray(outputs["mask"])[0], np.asarray(outputs["probabilities"])[0]
 
     return predict
 
 
-def decode(content: tf.Tensor) -> tf.Tensor:
-    """On a scale of 0 to 255, without dropping the low byte of a 16-bit PNG."""
-    return tf.cond(
+def decode(
+    content: tf.Tensor, scale: Callable[[tf.Tensor], tf.Tensor]
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """What the linear `scale` gives for levels of 0 to 255, and the image's size.
+
+    A 16-bit PNG keeps its low byte. `scale` gets whole numbers, which are less to move than floats.
+    """
+
+    def scaled(image: tf.Tensor, unit: int) -> tuple[tf.Tensor, tf.Tensor]:
+        return scale(image) / unit, tf.shape(image)[:2]
+
+    image, size = tf.cond(
         tf.io.is_jpeg(content),
-        lambda: tf.cast(tf.io.decode_jpeg(content, 3, dct_method="INTEGER_ACCURATE"), tf.float32),
-        lambda: tf.cast(tf.io.decode_png(content, 3, tf.uint16), tf.float32) / 257,
+        lambda: scaled(tf.io.decode_jpeg(content, dct_method="INTEGER_ACCURATE"), 1),
+        lambda: scaled(tf.io.decode_png(content, dtype=tf.uint16), 257),
     )
+    return image, size
 
 
 def write_warm_up(folder: Path, scan: np.ndarray) -> None:

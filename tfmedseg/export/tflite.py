@@ -69,7 +69,8 @@ def with_sliding_window(network: keras.Model, info: ModelInfo, precision: str) -
     """A tiled model, converted whole: its network runs inside the loops."""
 
     def segment(image: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        outputs = windows.segment(image, lambda x: network(x, training=False), info)
+        values = graph.prepare(image, info.preprocessing)
+        outputs = windows.segment(values, lambda x: network(x, training=False), info)
         return outputs["mask"], outputs["probabilities"]
 
     function = frozen(segment, windows.input_spec(info.preprocessing, 1))

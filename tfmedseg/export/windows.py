@@ -22,16 +22,12 @@ def input_spec(steps: Preprocessing, batch: int | None) -> tf.TensorSpec:
     return tf.TensorSpec((batch, None, None, None, steps.channels), tf.float32, name="image")
 
 
-def segment(scan: tf.Tensor, network: Network, info: ModelInfo) -> dict[str, tf.Tensor]:
-    """From a scan at the model's pixel size to its `mask` and `probabilities`."""
+def segment(values: tf.Tensor, network: Network, info: ModelInfo) -> dict[str, tf.Tensor]:
+    """From a prepared scan at the model's pixel size to its `mask` and `probabilities`."""
     steps = info.preprocessing
-    values = tf.cast(scan, tf.float32)
-    values = graph.standardise(
-        graph.to_channels(values, steps) if steps.rank == 2 else values, steps
-    )
 
     def on_one(window: tf.Tensor) -> tf.Tensor:
-        return network(tf.reshape(window, [scan.shape[0] or -1, *steps.size, steps.channels]))
+        return network(tf.reshape(window, [values.shape[0] or -1, *steps.size, steps.channels]))
 
     on_window: Network = on_one
     for axis in range(steps.rank, 0, -1):
