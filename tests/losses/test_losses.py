@@ -100,3 +100,13 @@ def test_edge_loss_wants_the_borders_of_every_class():
     for truth in (indices, np.eye(3)[indices]):
         assert float(losses.EdgeLoss()(truth, edges)) == pytest.approx(0, abs=1e-3)
         assert float(losses.EdgeLoss()(truth, np.float32(indices > 0)[..., None])) > 0.5
+
+
+def test_empty_weight_scales_the_cost_of_a_false_alarm_alone():
+    def cost(truth, weight):
+        return float(losses.BoundaryAwareLoss(empty_weight=weight)(truth, TRUTH * 0.9))
+
+    claimed = 0.9 * TRUTH.mean()
+    added = cost(TRUTH * 0, 0.3) - cost(TRUTH * 0, 0)
+    assert added == pytest.approx(0.3 * claimed / (claimed + 0.01), abs=1e-4)
+    assert cost(TRUTH, 0.3) == cost(TRUTH, 1)

@@ -90,7 +90,7 @@ def tversky(
     total = false_negative_weight * true + (1 - false_negative_weight) * claimed
     # The index is 0 whatever is predicted on an empty mask, which would teach nothing.
     excess = claimed - hit
-    false_alarm = excess / (excess + _FALSE_ALARM_SHARE)
+    false_alarm = empty_weight * excess / (excess + _FALSE_ALARM_SHARE)
     is_there = foreground(ops.max(truth, axis=space_axes(truth))) >= _FAINTEST_PRESENT
     return ops.mean(ops.where(is_there, 1 - hit / (total + _EPSILON), false_alarm), axis=-1)
 
