@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfmedseg.io.intensity import unit_range, with_channels
-from tfmedseg.resize import resize
+from tfmedseg.resize import resize, resize_as_float
 
 # Keeps a blank image from being stretched into noise. On a scale of 0 to 1.
 LEAST_DEVIATION = 1e-3
@@ -103,7 +103,7 @@ class Preprocessing:
         if pixels.dtype != np.uint8:
             pixels = pixels.astype(np.float32, copy=False)
         pixels = with_channels(pixels, min(self.channels, pixels.shape[-1]))
-        image = resize(pixels.astype(np.float32, copy=False), size)
+        image = resize_as_float(pixels, size)
         return with_channels((image - np.float32(black)) / np.float32(white - black), self.channels)
 
     def moments(self, scaled: np.ndarray) -> Moments:

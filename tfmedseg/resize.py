@@ -7,6 +7,9 @@ Each axis is averaged by area where it shrinks and interpolated linearly where i
 import cv2
 import numpy as np
 
+# Below this, a float copy of the image costs less than a loop over its bands.
+_BANDED_VALUES = 1 << 19
+
 
 def resize(image: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     """Resizes (height, width, channels), or a volume with channels last, to `size`."""
@@ -22,6 +25,13 @@ def resize(image: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     return image
 
 
+def resize_as_float(image: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """`resize` of a 2D image in float32, without a float copy of a large one."""
+    if image.size > _BANDED_VALUES and len(image) >= 4 * size[0]:
+        image = _average_rows(image, size[0])
+    return resize(image.astype(np.float32, copy=False), size)
+
+
 def resize_labels(labels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     """Gives each new pixel the class that covers most of it."""
     if labels.shape == tuple(size):
@@ -32,6 +42,20 @@ def resize_labels(labels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
         resized[cover > best] = index
         np.maximum(best, cover, out=best)
     return resized
+
+
+def _average_rows(image: np.ndarray, count: int) -> np.ndarray:
+    """Each band of rows is converted and summed while it is in the cache."""
+    step = len(image) / count
+    tops = np.arange(count)[:, None] * step
+    rows = tops.astype(int) + np.arange(int(step) + 2)
+    covered = np.minimum(rows + 1, tops + step) - np.maximum(rows, tops)
+    weights = (np.maximum(covered, 0) / step).astype(np.float32)
+    averaged = np.empty((count, image[0].size), np.float32)
+    for top, shares, row in zip(rows[:, 0], weights, averaged, strict=True):
+        band = image[top : top + len(shares)].reshape(-1, len(row)).astype(np.float32, copy=False)
+        np.einsum("i,ij->j", shares[: len(band)], band, out=row)
+    return averaged.reshape(count, *image.shape[1:])
 
 
 def _resize_axis(volume: np.ndarray, axis: int, length: int) -> np.ndarray:

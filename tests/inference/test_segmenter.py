@@ -10,7 +10,10 @@ from tfmedseg import Segmenter
 from tfmedseg.errors import InputError
 from tfmedseg.evaluation.measures import dice_between
 from tfmedseg.inference.regions import measure_regions
+from tfmedseg.inference.segmentation import Segmentation
+from tfmedseg.io import Scan
 from tfmedseg.phantom import ultrasound_phantom
+from tfmedseg.resize import resize, resize_as_float
 
 IMAGE, TRUTH = ultrasound_phantom()
 
@@ -73,3 +76,21 @@ def test_foreign_model_folders_are_refused(segmenter, edit, cause, tmp_path):
     path.write_text(json.dumps(json.loads(path.read_text()) | edit))
     with pytest.raises(InputError, match=cause):
         Segmenter.load(path.parent)
+
+
+@pytest.mark.parametrize("shape", [(1201, 700, 1), (1280, 300, 3), (9000, 70, 1)])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_a_large_image_is_averaged_as_a_small_one(shape, dtype):
+    image = files.noise(0, shape).astype(dtype)
+    expected = resize(image.astype(np.float32), (160, 96))
+    np.testing.assert_allclose(resize_as_float(image, (160, 96)), expected, atol=0.05)
+
+
+@pytest.mark.parametrize("shape", [(700, 901), (20, 300), (33, 7)])
+@pytest.mark.parametrize("classes", [1, 3])
+def test_the_mask_follows_the_probabilities(shape, classes):
+    planes = np.random.default_rng(0).random((1, 40, 48, classes), np.float32)
+    planes[:, :, :20] = 0
+    result = Segmentation(Scan.from_array(np.zeros(shape)), planes, ("a", "b", "c"), 0.5)
+    own = result.probabilities
+    assert (result.mask != (own.argmax(-1) if classes > 1 else own[..., 0] > 0.5)).sum() <= 1

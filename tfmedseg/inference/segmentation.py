@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _TINT = 0.25
-_BAND = 256
+_STRIP = 128
 
 
 class Segmentation:
@@ -42,10 +42,7 @@ class Segmentation:
         self._threshold = threshold
         self.mask = np.zeros(scan.shape, np.uint8)
         for plane, mask in zip(planes, self._mask_planes(), strict=True):
-            if plane.shape[-1] > 1:
-                _choose_classes(self._enlarged(plane), mask)
-            elif plane.max() > threshold:
-                np.greater(self._enlarged(plane)[..., 0], threshold, out=mask.view(bool))
+            self._fill(mask, plane)
 
     @cached_property
     def probabilities(self) -> np.ndarray:
@@ -103,10 +100,20 @@ class Segmentation:
         return self.mask.reshape(-1, *self.mask.shape[-2:])
 
     def _enlarged(self, plane: np.ndarray) -> np.ndarray:
-        height, width = self.scan.shape[-2:]
-        if plane.shape[:2] == (height, width):
-            return plane
-        return cv2.resize(plane, (width, height)).reshape(height, width, -1)
+        return _stretched(plane, *self.scan.shape[-2:])
+
+    def _fill(self, mask: np.ndarray, plane: np.ndarray) -> None:
+        """Enlarges strip by strip, which stays in the cache and passes over empty strips."""
+        width = mask.shape[1]
+        wide = _stretched(plane, len(plane), width)
+        for left in range(0, width, _STRIP):
+            strip, own = wide[:, left : left + _STRIP], mask[:, left : left + _STRIP]
+            if plane.shape[-1] > 1:
+                own[:] = _stretched(strip, *own.shape).argmax(axis=-1)
+            elif strip.max() > self._threshold:
+                np.greater(
+                    _stretched(strip, *own.shape)[..., 0], self._threshold, out=own.view(bool)
+                )
 
 
 def draw_classes(picture: np.ndarray, mask: np.ndarray, classes: int) -> np.ndarray:
@@ -125,6 +132,7 @@ def draw_classes(picture: np.ndarray, mask: np.ndarray, classes: int) -> np.ndar
     return picture
 
 
-def _choose_classes(probabilities: np.ndarray, mask: np.ndarray) -> None:
-    for top in range(0, len(mask), _BAND):  # All at once would take eight bytes a pixel.
-        mask[top : top + _BAND] = probabilities[top : top + _BAND].argmax(axis=-1)
+def _stretched(plane: np.ndarray, height: int, width: int) -> np.ndarray:
+    if plane.shape[:2] == (height, width):
+        return plane
+    return cv2.resize(plane, (width, height)).reshape(height, width, -1)
