@@ -1,6 +1,7 @@
 """Copies of a network with another precision, input size or set of classes."""
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from tfmedseg.errors import UsageError
 from tfmedseg.layers import PlanarConv3D
+from tfmedseg.layers.banded import MOST_FAST_TAPS, BandedDepthwiseConv2D
 from tfmedseg.models.encoders.imagenet import refit_channels
 
 LayerEdit = Callable[[dict[str, Any]], None]
@@ -60,7 +62,7 @@ def for_inference(model: keras.Model, input_shape: tuple[int, ...]) -> keras.Mod
             weights[0] = weights[0][row, column][np.newaxis, np.newaxis]
         if weights:
             folded.get_layer(layer.name).set_weights(weights)
-    return probabilities_only(_with_folded_norms(folded))
+    return probabilities_only(_with_banded_kernels(_with_folded_norms(folded)))
 
 
 def probabilities_only(model: keras.Model) -> keras.Model:
@@ -121,6 +123,24 @@ def _with_folded_norms(model: keras.Model) -> keras.Model:
         if weights and layer.name not in emptied:
             folded.get_layer(layer.name).set_weights(weights)
     return folded
+
+
+def _with_banded_kernels(model: keras.Model) -> keras.Model:
+    def is_slow(layer: keras.Layer) -> bool:
+        return (
+            type(layer) is keras.layers.DepthwiseConv2D
+            and math.prod(layer.kernel_size) > MOST_FAST_TAPS
+            and (layer.padding, layer.strides, layer.dilation_rate) == ("same", (1, 1), (1, 1))
+        )
+
+    def banded(layer: keras.Layer) -> keras.Layer:
+        return BandedDepthwiseConv2D.from_config(layer.get_config()) if is_slow(layer) else layer
+
+    slow = list(filter(is_slow, model.layers))
+    copy = keras.models.clone_model(model, clone_function=banded) if slow else model
+    for layer in slow:
+        copy.get_layer(layer.name).set_weights(layer.get_weights())
+    return copy
 
 
 def _edited(model: keras.Model, edit: LayerEdit) -> keras.Model:
