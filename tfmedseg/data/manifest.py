@@ -13,14 +13,13 @@ from tfmedseg.data.settings import DataSettings
 from tfmedseg.errors import InputError
 from tfmedseg.io import Source, find_scans
 from tfmedseg.io.discover import strip_suffix
-from tfmedseg.io.tables import read_table
+from tfmedseg.io.tables import CASE_COLUMNS, read_table
 
-# Each column's headings, without case or punctuation, best first.
 _COLUMNS = {
-    "image": "image imagepath imagefile imagename filename file path imageid name id".split(),
-    "mask": "mask maskpath masks maskfile labelpath segmentation gt label".split(),
-    "group": "patient patientid patientno patientname pid subject subjectid caseid group".split(),
-    "split": "split set subset partition".split(),
+    "image": CASE_COLUMNS["image"],
+    "mask": [*CASE_COLUMNS["mask"], "labelpath", "gt", "label"],
+    "group": CASE_COLUMNS["patient"],
+    "split": CASE_COLUMNS["split"],
 }
 Rows = list[dict[str, str]]
 

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from tfmedseg.errors import InputError
 from tfmedseg.io.boxes import Boxes, Mark, parse_numbers
-from tfmedseg.io.tables import read_table
+from tfmedseg.io.tables import CASE_COLUMNS, read_table
 
-# Each column's headings, without case or punctuation, best first.
 _COLUMNS = {
     "left": "xmin x1 left x".split(),
     "top": "ymin y1 top y".split(),
@@ -17,12 +16,9 @@ _COLUMNS = {
     "bottom": "ymax y2 bottom".split(),
     "width": "width w imagewidth".split(),
     "height": "height h imageheight".split(),
-    "image": "image imagepath imagefile imagename filename file path imageid name id".split(),
     "class": "class classname label category".split(),
     "confidence": "confidence score".split(),
-    "mask": "mask maskpath masks maskfile segmentation".split(),
-    "patient": "patient patientid patientno patientname pid subject subjectid caseid group".split(),
-    "split": "split set subset partition".split(),
+    **CASE_COLUMNS,
 }
 _CORNERS = ("left", "top", "right", "bottom")
 _EXTENTS = ("left", "top", "width", "height")

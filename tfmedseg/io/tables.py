@@ -16,6 +16,14 @@ from tfmedseg.io.atomic import atomic_file
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _TITLE_ROWS = 20
 
+# The headings of what any table of cases may hold, without case or punctuation, best first.
+CASE_COLUMNS = {
+    "image": "image imagepath imagefile imagename filename file path imageid name id".split(),
+    "mask": "mask maskpath masks maskfile segmentation".split(),
+    "patient": "patient patientid patientno patientname pid subject subjectid caseid group".split(),
+    "split": "split set subset partition".split(),
+}
+
 
 def read_table(path: Path, columns: Mapping[str, Collection[str]]) -> list[dict[str, str]] | None:
     """The rows, with every cell as text and their `line`; None where no header is found.
