@@ -1,69 +1,86 @@
 """Our side of the benchmark."""
 
+import functools
 import os
 import sys
 from pathlib import Path
 
 import cv2
+import nibabel
 import numpy as np
 from timing import serve
 
 import tfmedseg
-from tfmedseg.phantom import ultrasound_phantom
+from tfmedseg.mammogram_phantom import mammogram_phantom
+from tfmedseg.phantom import nuclei_phantom, ultrasound_phantom, volume_phantom
 
-PRESET = "breast-ultrasound"
-
-
-def prepare(folder):
-    """Generates the inputs and the exports."""
-    np.save(folder / "scan.npy", ultrasound_phantom((500, 600))[0])
-    np.save(folder / "photo.npy", np.dstack([ultrasound_phantom((3000, 4000))[0]] * 3))
-    for name in ("data/images", "data/masks", "1000", "10000"):
-        (folder / name).mkdir(parents=True)
-    for seed in range(50):
-        image, mask = ultrasound_phantom((480 + seed, 600), seed)
-        cv2.imwrite(str(folder / f"data/images/{seed}.png"), image)
-        cv2.imwrite(str(folder / f"data/masks/{seed}.png"), mask)
-    for count in (1000, 10000):
-        for index in range(count):
-            os.link(folder / f"data/images/{index % 50}.png", folder / f"{count}/{index}.png")
-    for format in ("tflite", "savedmodel"):
-        tfmedseg.export_model(PRESET, format, folder / format)
+PHANTOMS = {
+    "breast-ultrasound": ultrasound_phantom,
+    "skin-lesion": lambda shape: [np.dstack([ultrasound_phantom(shape)[0]] * 3)],
+    "nuclei": nuclei_phantom,
+    "tumour-nuclei": nuclei_phantom,
+    "hippocampus": volume_phantom,
+    "mammography-mass": mammogram_phantom,
+}
 
 
-def trainer(folder, size):
+def write_scan(preset, stem, *shape):
+    """As an array, and as a file for the command line."""
+    scan = PHANTOMS[preset](tuple(map(int, shape)))[0]
+    np.save(f"{stem}.npy", scan)
+    if len(shape) == 3:
+        nibabel.save(nibabel.Nifti1Image(scan[..., 0], np.eye(4)), f"{stem}.nii.gz")
+    else:
+        cv2.imwrite(f"{stem}.jpg", scan[..., ::-1] if scan.ndim == 3 else scan)
+
+
+def write_data(folder, count):
+    """Distinct images with their masks."""
+    for name in ("images", "masks"):
+        Path(folder, name).mkdir(parents=True)
+    for seed in range(int(count)):
+        image, mask = ultrasound_phantom((256, 300 + seed % 40), seed)
+        cv2.imwrite(f"{folder}/images/{seed}.png", image)
+        cv2.imwrite(f"{folder}/masks/{seed}.png", mask)
+
+
+def trainer(data, size):
     """One step of the default recipe, on a batch that is already in memory."""
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # As `tfmedseg train` sets it.
-    from tfmedseg.training import hardware, network, recipes, run_folder
+    from tfmedseg.training import hardware, launch, network
 
-    data, name = tfmedseg.load_dataset(folder / "data"), recipes.DEFAULT_MODEL
-    recipe = recipes.Recipe(size=(size, size))
-    plan = run_folder.Plan(name, {}, recipe, None, 0, None, {}, "")
+    data = tfmedseg.load_dataset(data)
+    plan = launch.plan_run({}, None, {"size": int(size)}, None, data)
     model, info = network.starting_point(plan, data)
-    model = network.compiled(model, plan, hardware.precision_policy())
+    model = network.compiled(model, plan, info, hardware.precision_policy())
     batch = data.train.sampler(8, info.preprocessing).batch(0, 0)
     return lambda: model.train_on_batch(*batch)
 
 
-def task(folder, kind, detail):
-    if kind == "train":
-        return trainer(folder, int(detail))
-    image = np.load(detail)
+@functools.cache
+def predictor(folder, kind, preset):
     if kind == "api":
-        segmenter = tfmedseg.Segmenter.load(PRESET)
-        return lambda: segmenter.predict(image).mask
+        segmenter = tfmedseg.Segmenter.load(preset)
+        return lambda image: segmenter.predict(image).mask
     from tfmedseg.export import saved_model, tflite
 
+    export = tfmedseg.export_model(preset, kind, folder / f"{preset}.{kind}").path
     if kind == "tflite":
-        predict = tflite.tflite_predictor((folder / kind).read_bytes())
-    else:
-        predict = saved_model.saved_model_predictor(folder / kind / "1")
-    return lambda: predict(np.atleast_3d(image))
+        return tflite.tflite_predictor(export.read_bytes())
+    return saved_model.saved_model_predictor(export)
+
+
+def task(folder, kind, *details):
+    if kind == "train":
+        return trainer(*details)
+    preset, array = details
+    predict, image = predictor(folder, kind, preset), np.atleast_3d(np.load(array))
+    return lambda: predict(image)
 
 
 if __name__ == "__main__":
-    command, folder = sys.argv[1], Path(sys.argv[2])
-    if command == "prepare":
-        prepare(folder)
+    command, *arguments = sys.argv[1:]
+    if command == "serve":
+        serve(lambda *request: task(Path(*arguments), *request))
     else:
-        serve(lambda *request: task(folder, *request))
+        {"scan": write_scan, "data": write_data}[command](*arguments)

@@ -19,13 +19,14 @@ from environment import peer_python
 
 import tfmedseg
 from tfmedseg.data import Split
+from tfmedseg.evaluation.measures import class_dice
 from tfmedseg.io import read_scan
 from tfmedseg.parallel import usable_cores
 from tfmedseg.registration import Registrar, Registration
 from tfmedseg.registration.registrar import unregistered
 from tfmedseg.registration.result import RAS_TO_LPS
 from tfmedseg.registration.sampler import fixed_pairs
-from tfmedseg.registration.scoring import class_dice, mean_dice
+from tfmedseg.registration.scoring import mean_dice
 
 
 def ours(registrar, cases):
