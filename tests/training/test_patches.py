@@ -10,6 +10,8 @@ from tests import files
 from tfmedseg.data import appearance
 from tfmedseg.models.rebuild import rebuilt, silence_unseen_taps
 from tfmedseg.phantom import nuclei_phantom, volume_phantom
+from tfmedseg.training.launch import plan_run
+from tfmedseg.training.tasks import task_of
 
 ON_TWO_DEVICES = """
 import sys, tensorflow as tf, tfmedseg
@@ -64,6 +66,13 @@ def test_volumes_train_and_predict_from_the_command_line(tmp_path):
     assert {region["unit"] for region in json.loads(done.stdout)["regions"]} == {"mm"}
     mask = tfmedseg.read_scan(tmp_path / "out/p0.nii.gz").pixels[..., 0]
     assert (mask == volume_phantom((16, 24, 16))[1]).mean() > 0.97
+
+
+def test_a_small_volume_is_predicted_in_one_window(tmp_path):
+    data = tfmedseg.load_dataset(files.volumes(tmp_path, 4, (35, 50, 35), ("t1",)))
+    plan = plan_run({}, None, {}, None, data)
+    assert plan.recipe.size == (32, 48, 32)
+    assert task_of(plan.model).describe(plan, data).preprocessing.size == (40, 56, 40)
 
 
 def test_a_batch_is_split_over_devices(tmp_path):

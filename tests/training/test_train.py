@@ -15,6 +15,7 @@ from tests import files
 from tfmedseg import Segmenter, load_dataset, train
 from tfmedseg.errors import InputError, UsageError
 from tfmedseg.training import callbacks, clock, fitting
+from tfmedseg.training.optimiser import RecipeAdamW
 from tfmedseg.training.papers import PAPER_RECIPES
 
 TINY = {"model": "unet", "options": {"filters": 4}, "size": 32, "progress": False}
@@ -119,8 +120,7 @@ def test_fine_tuning_a_preset_to_other_classes_and_colour(tmp_path):
     )
     assert tuned.predict(data / "images/0.png").probabilities.shape == (64, 80, 3)
     before, after = (
-        tfmedseg.load_model(model).get_layer("encoder_conv1").kernel.numpy()
-        for model in (files.PRESET, tmp_path / "run")
+        tfmedseg.load_model(model).weights[0].numpy() for model in (files.PRESET, tmp_path / "run")
     )
     np.testing.assert_allclose(after.sum(axis=2), before[:, :, 0], atol=1e-5)
 
@@ -155,6 +155,13 @@ def test_onednn_never_meets_a_batch_of_one(changes, is_on, folder, tmp_path, mon
     with pytest.raises(StopIteration):
         train(folder, tmp_path, **TINY, **changes)
     assert ("TF_ENABLE_ONEDNN_OPTS" in os.environ) == is_on
+
+
+def test_a_pretrained_encoder_learns_at_its_own_rate():
+    encoder, decoder = keras.Variable([1.0]), keras.Variable([1.0])
+    recipe = tfmedseg.Recipe(learning_rate=0.1, weight_decay=0.5, encoder_rate=0.2)
+    RecipeAdamW(recipe, [encoder]).apply([np.float32([3]), np.float32([3])], [decoder, encoder])
+    assert [encoder.numpy()[0], decoder.numpy()[0]] == pytest.approx([0.98, 0.85], abs=1e-4)
 
 
 def test_paper_recipes():

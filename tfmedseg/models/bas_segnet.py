@@ -41,7 +41,8 @@ def BASSegNet(
     Args:
         input_shape: Height, width and channels. Height and width may be None.
         num_classes: 1 for a lesion against background; else all classes, background included.
-        encoder: "resnet18", "resnet34", "resnet50" or "mobilenetv4".
+        encoder: "resnet18", "resnet34", "resnet50", "mobilenetv4", "efficientnet_b0" or
+            "convnext_atto".
         encoder_weights: "imagenet" (downloaded once), None, or another of timm's weights for
             that encoder, such as "timm/resnet18.tv_in1k".
         encoder_stride: 32, or 16 to leave out the encoder's last stage.
@@ -104,6 +105,16 @@ BASSegNetSmall = partial(
     dropout=0.0,
     edge_norm="l1",
     presence_gate=True,
+)
+
+# Of the encoders that are as fast, ConvNeXt carries over best to other scanners.
+BASSegNetAtto = partial(
+    BASSegNetSmall,
+    encoder="convnext_atto",
+    encoder_stride=32,
+    aspp_rates=(2,),
+    aspp_filters=48,
+    presence_gate=False,
 )
 
 

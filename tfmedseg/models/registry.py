@@ -39,7 +39,8 @@ _Detector = partial(Architecture, task="detection")
 
 ARCHITECTURES = {
     "bas-segnet": Architecture("models.bas_segnet.BASSegNet", "ResNet-50, ASPP and edge cues"),
-    "bas-segnet-small": Architecture("models.bas_segnet.BASSegNetSmall", "BAS-SegNet for a CPU"),
+    "bas-segnet-small": Architecture("models.bas_segnet.BASSegNetSmall", "For a CPU, on ResNet-18"),
+    "bas-segnet-atto": Architecture("models.bas_segnet.BASSegNetAtto", "For a CPU, on ConvNeXt"),
     "mc-cbam-unet": Architecture("models.mc_cbam_unet.MCCBAMUNet", "Residual U-Net with attention"),
     "ins-net": _Local("models.ins_net.INSNet", "Two paths, for nuclei"),
     "ece-net": _Local("models.ece_net.ECENet", "A lighter INS-Net"),
@@ -72,13 +73,16 @@ def require_architecture(name: str) -> Architecture:
     return ARCHITECTURES[name]
 
 
+def options_of(name: str) -> list[str]:
+    return list(inspect.signature(require_architecture(name).load()).parameters)[2:]
+
+
 def build_model(
     name: str, input_shape: Sequence[int | None], num_classes: int = 1, **options: Any
 ) -> "keras.Model":
-    builder = require_architecture(name).load()
-    known = list(inspect.signature(builder).parameters)[2:]
+    known = options_of(name)
     if unknown := options.keys() - set(known):
         raise UsageError(f"{name} has no option {min(unknown)!r}. It has {', '.join(known)}.")
-    model = builder(input_shape, num_classes, **options)
+    model = ARCHITECTURES[name].load()(input_shape, num_classes, **options)
     model.name = name.replace("+", PLUS)
     return model

@@ -19,6 +19,7 @@ from tfmedseg.training.progress import progress_bar
 from tfmedseg.training.recipes import Recipe
 from tfmedseg.training.run_folder import Plan, claim, read_plan, require_usable
 from tfmedseg.training.tasks import default_model, task_of
+from tfmedseg.training.tasks.segmentation import whole_image_recipe
 
 _FINE_TUNING_RATE = 5e-4
 
@@ -123,7 +124,7 @@ def plan_run(
     chosen = recipe if isinstance(recipe, Recipe) else task.recipe(recipe or "default", model, data)
     patches = changes.get("patches", bool(parent.preprocessing.tiling) if parent else None)
     if patches is False and chosen.patches and recipe in (None, "default"):
-        chosen = Recipe()
+        chosen = whole_image_recipe(model)
     if parent:
         options = parent.training.get("options", {})
         chosen = _inherited(chosen, parent) if recipe in (None, "default") else chosen

@@ -1,7 +1,6 @@
 """Builds and compiles the network that a plan asks for."""
 
 from dataclasses import replace
-from typing import Any
 
 import keras
 
@@ -11,16 +10,10 @@ from tfmedseg.model_folder import ModelInfo, locate, read_info
 from tfmedseg.models import build_model, load_model
 from tfmedseg.models.encoders.units import PREFIX
 from tfmedseg.models.rebuild import copy_matching_weights, probabilities_only, rebuilt
+from tfmedseg.models.registry import options_of
+from tfmedseg.training.optimiser import RecipeAdamW
 from tfmedseg.training.run_folder import Plan
 from tfmedseg.training.tasks import task_of
-
-
-class _GuardedAdamW(keras.optimizers.AdamW):
-    """Drops gradients that are not finite. XLA on a GPU has given them for a sound loss."""
-
-    def apply(self, grads: Any, trainable_variables: Any = None) -> Any:
-        finite = [keras.ops.where(keras.ops.isfinite(grad), grad, 0) for grad in grads]
-        return super().apply(finite, trainable_variables)
 
 
 def starting_point(plan: Plan, data: Dataset) -> tuple[keras.Model, ModelInfo]:
@@ -58,8 +51,9 @@ def starting_point(plan: Plan, data: Dataset) -> tuple[keras.Model, ModelInfo]:
             f"{plan.start_from}: it was fitted by hand, so its head cannot be rebuilt for "
             f"{list(data.class_names)}. Fine-tune it on the same number of classes."
         )
-    unweighted = replace(plan, options={**plan.options, "encoder_weights": None})
-    model = _build(unweighted, shape, num_classes)
+    if "encoder_weights" in options_of(plan.model):  # Spares a download that would be overwritten.
+        plan = replace(plan, options={**plan.options, "encoder_weights": None})
+    model = _build(plan, shape, num_classes)
     copy_matching_weights(source, model, with_head=same_head)
     return model, info
 
@@ -68,13 +62,13 @@ def compiled(model: keras.Model, plan: Plan, info: ModelInfo, policy: str) -> ke
     recipe = plan.recipe
     loss, metrics = task_of(plan.model).objectives(plan, info)
     model = model if policy == "float32" else rebuilt(model, policy)
-    if plan.start_from or plan.options.get("encoder_weights", "imagenet"):
-        _freeze_early_layers(model, recipe.frozen_stride)
-    use_xla = keras.backend.backend() == "jax"
-    optimiser = (_GuardedAdamW if use_xla else keras.optimizers.AdamW)(
-        recipe.learning_rate, weight_decay=recipe.weight_decay, beta_2=recipe.beta_2
-    )
-    model.compile(optimiser, loss, metrics=metrics, jit_compile=use_xla)
+    is_pretrained = plan.start_from or plan.options.get("encoder_weights", "imagenet")
+    encoder = [layer for layer in model.layers if is_pretrained and layer.name.startswith(PREFIX)]
+    # An edge channel starts at zero, and must learn its weights.
+    if recipe.frozen_stride and not any(layer.name == "sobel" for layer in model.layers):
+        _freeze(encoder, model.input_shape[1] // recipe.frozen_stride)
+    optimiser = RecipeAdamW(recipe, [weight for layer in encoder for weight in layer.weights])
+    model.compile(optimiser, loss, metrics=metrics, jit_compile=keras.backend.backend() == "jax")
     return model
 
 
@@ -88,12 +82,9 @@ def _build(plan: Plan, shape: tuple[int, ...], num_classes: int) -> keras.Model:
         raise UsageError(f"{plan.model} cannot be built with {plan.options}: {cause}") from error
 
 
-def _freeze_early_layers(model: keras.Model, stride: int) -> None:
+def _freeze(encoder: list[keras.Layer], least_side: int) -> None:
     """Normalisation keeps following the data's statistics; only its gradients are spared."""
-    if not stride or any(layer.name == "sobel" for layer in model.layers):
-        return  # An edge channel starts at zero, and must learn its weights.
-    least = model.input_shape[1] // stride
-    for layer in model.layers:
-        if layer.name.startswith(PREFIX) and layer.output.shape[1] >= least:
+    for layer in encoder:
+        if layer.output.shape[1] >= least_side:
             for weight in layer.trainable_weights:
                 weight.trainable = False

@@ -45,7 +45,7 @@ _MCRIP = replace(
 )
 
 PAPER_RECIPES = {
-    **dict.fromkeys(("bas-segnet", "bas-segnet-small"), _BAS_SEGNET),
+    **dict.fromkeys(("bas-segnet", "bas-segnet-small", "bas-segnet-atto"), _BAS_SEGNET),
     **dict.fromkeys(("mc-cbam-unet", "unet", "segnet", "pspnet"), _MC_CBAM),
     **dict.fromkeys(("ece-net", "ins-net", "fgdc-net", "acf-net"), _ECE_NET),
     **dict.fromkeys(("mcrip-unet", "rspu-net", "ump-unet"), _MCRIP),

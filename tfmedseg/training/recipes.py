@@ -25,6 +25,8 @@ class Recipe:
             "halving" halves the rate every 10 epochs.
         frozen_stride: Keeps a pretrained encoder fixed down to this stride, which saves its
             costliest gradients. 0 trains everything.
+        encoder_rate: The share of the learning rate that a pretrained encoder gets. Below 1, the
+            encoder has no weight decay.
         patches: Train on patches of `size` and predict through a sliding window, instead of
             shrinking each image to `size`. Volumes always are.
         spacing: The pixel size in mm that patches are resampled to.
@@ -47,12 +49,13 @@ class Recipe:
     spacing: tuple[float, ...] | None = None
     repeats: int = 1
     sampling: dict[str, Any] = field(default_factory=dict)
+    encoder_rate: float = 1.0
 
     def __post_init__(self) -> None:
         if self.schedule not in SCHEDULES:
             raise UsageError(f"Unknown schedule {self.schedule!r}. Use {', '.join(SCHEDULES)}.")
-        for name in ("epochs", "batch_size", "learning_rate", "repeats"):
-            value, kind = getattr(self, name), int | float if name == "learning_rate" else int
+        for name in ("epochs", "batch_size", "learning_rate", "encoder_rate", "repeats"):
+            value, kind = getattr(self, name), int | float if name.endswith("rate") else int
             if value is not None and not (isinstance(value, kind) and 0 < value < math.inf):
                 raise UsageError(f"{name} must be a number above 0, not {value!r}.")
         least = 16 if self.size and len(self.size) == 3 else 32

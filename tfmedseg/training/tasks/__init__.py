@@ -23,4 +23,4 @@ def default_model(data: Dataset) -> str:
         return DEFAULT_MODEL
     if data.fingerprint.is_volume:
         return "unet"
-    return "unet-small" if data.fingerprint.has_many_objects else "bas-segnet-small"
+    return "unet-small" if data.fingerprint.has_many_objects else "bas-segnet-atto"

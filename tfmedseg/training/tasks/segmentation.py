@@ -21,14 +21,18 @@ from tfmedseg.training.tasks.task import Task
 if TYPE_CHECKING:
     import keras
 
-_SMALL_MODEL = "bas-segnet-small"
-_SMALL_MODEL_SIDE, _LARGE_MODEL_SIDE, _PATCH_SIDE = 128, 256, 128
+_WHOLE_SIDES = {"bas-segnet-small": 128, "bas-segnet-atto": 160}
+_USUAL_WHOLE_SIDE, _PATCH_SIDE = 256, 128
 _PATCH_VOXELS = 96**3 // 3
 _MOST_SQUEEZE = 1.6
 _DEFAULT_STEPS = 5000
 # A network that pools nothing globally predicts on larger windows, which repeat less work.
 _LOCAL_WINDOW = (320, 320)
+# A window this much larger than the median volume takes most volumes in one pass, not eight.
+_VOLUME_MARGIN = 1.15
 
+# A full penalty on empty masks, or a presence term, makes it miss whole lesions on other scanners.
+_ON_CONVNEXT = Recipe(loss_options={"empty_weight": 0.3}, frozen_stride=8, encoder_rate=0.15)
 _ON_PATCHES = Recipe(patches=True, loss="DiceCrossEntropyLoss", loss_options={}, frozen_stride=0)
 _ON_VOLUMES = replace(_ON_PATCHES, batch_size=2, learning_rate=1e-2, weight_decay=0.1)
 
@@ -50,7 +54,7 @@ class Segmentation(Task):
             return replace(paper, size=None, patches=True) if data.fingerprint.is_volume else paper
         if data.fingerprint.is_volume:
             return _ON_VOLUMES
-        return _ON_PATCHES if data.fingerprint.has_many_objects else Recipe()
+        return _ON_PATCHES if data.fingerprint.has_many_objects else whole_image_recipe(model)
 
     def fitted(self, recipe: Recipe, model: str, data: Dataset) -> Recipe:
         facts = data.fingerprint
@@ -101,6 +105,10 @@ class Segmentation(Task):
         is_local = plan.model in ARCHITECTURES and ARCHITECTURES[plan.model].is_local
         if tiling and is_local and not facts.is_volume:
             size, tiling = max(size, _LOCAL_WINDOW), Tiling(recipe.spacing, 0.2, alignment=32)
+        elif tiling and is_local:
+            roomy = _rounded(_median_sides(facts, recipe.spacing) * _VOLUME_MARGIN, 8, 16)
+            if math.prod(roomy) <= 2 * math.prod(size):
+                size = tuple(map(max, roomy, size))
         return data.describe_model(plan.model, facts.preprocessing(size, tiling=tiling))
 
     def batches(self, split: Split, plan: Plan, info: ModelInfo) -> Batches:
@@ -125,12 +133,16 @@ class Segmentation(Task):
             raise UsageError(f"{name} cannot be built with {options}: {error}") from error
 
 
+def whole_image_recipe(model: str) -> Recipe:
+    return _ON_CONVNEXT if model == "bas-segnet-atto" else Recipe()
+
+
 def _whole_size(facts: Fingerprint, model: str) -> tuple[int, ...]:
     """No larger than the data, and square unless the data is far from it."""
     shape = np.array(facts.median_shape, float)
     if shape.max() < _MOST_SQUEEZE * shape.min():
         shape[:] = round(math.sqrt(shape.prod()))
-    side = _SMALL_MODEL_SIDE if model == _SMALL_MODEL else _LARGE_MODEL_SIDE
+    side = _WHOLE_SIDES.get(model, _USUAL_WHOLE_SIDE)
     return _rounded(shape * min(side / math.sqrt(shape.prod()), 1), 16, 32)
 
 
@@ -139,10 +151,16 @@ def _patch_size(facts: Fingerprint, spacing: tuple[float, ...] | None) -> tuple[
     if not facts.is_volume:
         return _rounded(np.minimum(facts.median_shape, _PATCH_SIDE), 32, 32)
     steps = np.broadcast_to(spacing or 1.0, 3)
-    sides = np.rint(np.array(facts.median_shape) * (facts.median_spacing or steps) / steps / 8) * 8
+    sides = np.rint(_median_sides(facts, spacing) / 8) * 8
     while sides.prod() > _PATCH_VOXELS:
         sides[np.argmax(sides * steps * (sides > 16))] -= 8
     return _rounded(sides, 8, 16)
+
+
+def _median_sides(facts: Fingerprint, spacing: tuple[float, ...] | None) -> np.ndarray:
+    """Of a volume, in voxels of `spacing`."""
+    steps = np.broadcast_to(spacing or 1.0, 3)
+    return np.asarray(np.array(facts.median_shape) * (facts.median_spacing or steps) / steps)
 
 
 def _rounded(sides: np.ndarray, step: int, least: int) -> tuple[int, ...]:
