@@ -31,8 +31,8 @@ _LOCAL_WINDOW = (320, 320)
 # A window this much larger than the median volume takes most volumes in one pass, not eight.
 _VOLUME_MARGIN = 1.15
 
-# A full penalty on empty masks, or a presence term, makes it miss whole lesions on other scanners.
-_ON_CONVNEXT = Recipe(loss_options={"empty_weight": 0.3}, frozen_stride=8, encoder_rate=0.15)
+# Cross-entropy alone teaches empty masks. More than that makes it miss whole lesions.
+_ON_CONVNEXT = Recipe(loss_options={"empty_weight": 0}, frozen_stride=8, encoder_rate=0.15)
 _ON_PATCHES = Recipe(patches=True, loss="DiceCrossEntropyLoss", loss_options={}, frozen_stride=0)
 _ON_VOLUMES = replace(_ON_PATCHES, batch_size=2, learning_rate=1e-2, weight_decay=0.1)
 
