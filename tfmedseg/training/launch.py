@@ -16,10 +16,9 @@ from tfmedseg.errors import InputError, UsageError
 from tfmedseg.model_folder import INFO_FILE, ModelInfo, locate, preset_names, read_info
 from tfmedseg.models.registry import require_architecture
 from tfmedseg.training.progress import progress_bar
-from tfmedseg.training.recipes import Recipe
+from tfmedseg.training.recipes import Recipe, whole_image_recipe
 from tfmedseg.training.run_folder import Plan, claim, read_plan, require_usable
 from tfmedseg.training.tasks import default_model, task_of
-from tfmedseg.training.tasks.segmentation import whole_image_recipe
 
 _FINE_TUNING_RATE = 5e-4
 

@@ -96,6 +96,13 @@ class Recipe:
         return cls(**_typed(stored))
 
 
+def whole_image_recipe(model: str) -> Recipe:
+    if model != "bas-segnet-atto":
+        return Recipe()
+    # Cross-entropy alone teaches empty masks. More than that makes it miss whole lesions.
+    return Recipe(loss_options={"empty_weight": 0}, frozen_stride=8, encoder_rate=0.15)
+
+
 def _typed(fields: dict[str, Any]) -> dict[str, Any]:
     """JSON knows no tuples and no `Augmentation`."""
     typed = {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}

@@ -14,7 +14,7 @@ from tfmedseg.model_folder import ModelInfo
 from tfmedseg.models.registry import ARCHITECTURES
 from tfmedseg.preprocessing import Tiling
 from tfmedseg.training.papers import PAPER_RECIPES
-from tfmedseg.training.recipes import Recipe
+from tfmedseg.training.recipes import Recipe, whole_image_recipe
 from tfmedseg.training.run_folder import Plan
 from tfmedseg.training.tasks.task import Task
 
@@ -31,8 +31,6 @@ _LOCAL_WINDOW = (320, 320)
 # A window this much larger than the median volume takes most volumes in one pass, not eight.
 _VOLUME_MARGIN = 1.15
 
-# Cross-entropy alone teaches empty masks. More than that makes it miss whole lesions.
-_ON_CONVNEXT = Recipe(loss_options={"empty_weight": 0}, frozen_stride=8, encoder_rate=0.15)
 _ON_PATCHES = Recipe(patches=True, loss="DiceCrossEntropyLoss", loss_options={}, frozen_stride=0)
 _ON_VOLUMES = replace(_ON_PATCHES, batch_size=2, learning_rate=1e-2, weight_decay=0.1)
 
@@ -131,10 +129,6 @@ class Segmentation(Task):
             return getattr(losses, name)(**options), [metrics.Dice()]
         except TypeError as error:
             raise UsageError(f"{name} cannot be built with {options}: {error}") from error
-
-
-def whole_image_recipe(model: str) -> Recipe:
-    return _ON_CONVNEXT if model == "bas-segnet-atto" else Recipe()
 
 
 def _whole_size(facts: Fingerprint, model: str) -> tuple[int, ...]:
