@@ -1,9 +1,10 @@
 """Overlaps work on many files without holding more than a few of them."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -23,7 +24,7 @@ def ordered_map(
     """Like `Executor.map`, which however would read every item ahead."""
     threads = threads or usable_cores()
     pending: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(threads)
+    pool, reader = ThreadPoolExecutor(threads), threading.get_ident()
     try:
         for item in items:
             pending.append(pool.submit(function, item))
@@ -32,4 +33,8 @@ def ordered_map(
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        # The garbage collector may close an abandoned map in any thread and under any lock,
+        # where joining the pool's threads would deadlock.
+        pool.shutdown(wait=False, cancel_futures=True)
+        if threading.get_ident() == reader:
+            wait([future for future in pending if not future.cancelled()])
