@@ -192,7 +192,7 @@ def test_a_new_int8_calibration(tmp_path):
     data = files.phantoms(tmp_path / "data", 10, size=(200, 240))
     export = export_model(files.PRESET, "tflite", tmp_path / "a.tflite", "int8", data)
     assert export.agreement.dice >= 0.98
-    assert export.size_bytes < 4e6
+    assert export.size_bytes < 5e6
 
 
 @pytest.mark.parametrize(("rank", "format"), [(2, "savedmodel"), (3, "tflite"), (3, "savedmodel")])

@@ -69,7 +69,7 @@ def test_volumes_train_and_predict_from_the_command_line(tmp_path):
 
 
 def test_a_small_volume_is_predicted_in_one_window(tmp_path):
-    data = tfmedseg.load_dataset(files.volumes(tmp_path, 4, (35, 50, 35), ("t1",)))
+    data = tfmedseg.load_dataset(files.volumes(tmp_path, 4, (35, 50, 35), ("t1", "flair")))
     plan = plan_run({}, None, {}, None, data)
     assert plan.recipe.size == (32, 48, 32)
     assert task_of(plan.model).describe(plan, data).preprocessing.size == (40, 56, 40)
