@@ -62,12 +62,17 @@ def predictor(folder, kind, preset):
     if kind == "api":
         segmenter = tfmedseg.Segmenter.load(preset)
         return lambda image: segmenter.predict(image).mask
-    from tfmedseg.export import saved_model, tflite
+    import tensorflow as tf
+    from ai_edge_litert.interpreter import Interpreter
 
-    export = tfmedseg.export_model(preset, kind, folder / f"{preset}.{kind}").path
+    export = str(tfmedseg.export_model(preset, kind, folder / f"{preset}.{kind}").path)
     if kind == "tflite":
-        return tflite.tflite_predictor(export.read_bytes())
-    return saved_model.saved_model_predictor(export)
+        run = Interpreter(export, num_threads=2).get_signature_runner()
+        dtype = run.get_input_details()["image"]["dtype"]
+    else:
+        run = tf.saved_model.load(export).signatures["serving_default"]
+        dtype = run.inputs[0].dtype.as_numpy_dtype
+    return lambda image: run(image=image[np.newaxis].astype(dtype, copy=False))
 
 
 def task(folder, kind, *details):
