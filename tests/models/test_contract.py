@@ -33,7 +33,7 @@ SLIM_EXCEPTIONS = {
     "bas-segnet": {"encoder": "resnet18", "encoder_stride": 16, "pyramid_filters": (16, 16)},
     "pspnet": {"encoder": "resnet18", "filters": 16},
     "deeplabv3+": {"encoder": "resnet18", "filters": 16, "levels": 2},
-    "segnet": {"filters": 8},
+    "segnet": {"filters": 16},
 }
 RELOAD = """
 import sys, numpy as np, tfmedseg

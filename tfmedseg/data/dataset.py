@@ -164,6 +164,10 @@ class Split:
     def __repr__(self) -> str:
         return f"<{self.name} split of {len(self)} cases>"
 
+    def with_lesions(self) -> "Split":
+        """Without the cases whose masks are empty."""
+        return Split(replace(self._data, examples=[e for e in self if e.classes]), self.name)
+
     def batches(
         self,
         batch_size: int = 8,

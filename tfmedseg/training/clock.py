@@ -19,9 +19,17 @@ class Clock:
     """Keeps back what finishing will need, judging by how long the steps take."""
 
     def __init__(
-        self, minutes: float | None, started: float, parameters: int, cases: int, pixels: int
+        self,
+        minutes: float | None,
+        started: float,
+        parameters: int,
+        cases: int,
+        pixels: int,
+        may_quantise: bool,
+        head_images: int,
     ) -> None:
         """`cases` and `pixels` are the validation split's totals."""
+        self._may_quantise, self._head_images = may_quantise, head_images
         self._limit = minutes * 60 if minutes else float("inf")
         self._started = started
         self._conversion = _CONVERSION_SECONDS + parameters * _CONVERSION_SECONDS_PER_PARAMETER
@@ -42,13 +50,16 @@ class Clock:
         self._image_seconds.append(seconds_per_image)
 
     def training_left(self) -> float:
-        needed = self._conversion + self._scoring + 2 * self._cases * self._prediction()
-        needed += self._quantising() if self._quantising() < self._limit / 4 else 0
+        images = 2 * self._cases + self._head_images
+        needed = self._conversion + self._scoring + images * self._prediction()
+        if self._may_quantise and self._quantising() < self._limit / 4:
+            needed += self._quantising()
         return self._limit - max(needed - _GRACE_SECONDS, 0) - self.elapsed
 
     def can_quantise(self) -> bool:
         needed = self._conversion + self._scoring + self._cases * self._prediction()
-        return self.elapsed + needed + self._quantising() < self._limit + _GRACE_SECONDS + 10
+        end = self.elapsed + needed + self._quantising()
+        return self._may_quantise and end < self._limit + _GRACE_SECONDS + 10
 
     def _prediction(self) -> float:
         return statistics.median(self._image_seconds or [0]) * _PREDICTION_SHARE

@@ -11,6 +11,7 @@ import keras
 from tfmedseg import __version__
 from tfmedseg.data import Dataset
 from tfmedseg.data.fronts import for_backend
+from tfmedseg.export.agreement import can_quantise
 from tfmedseg.export.folder import write_description
 from tfmedseg.model_folder import KERAS_FILE
 from tfmedseg.models.rebuild import rebuilt, silence_unseen_taps
@@ -22,6 +23,7 @@ from tfmedseg.training.checkpoint import CHECKPOINT_FILE, State, restore_checkpo
 from tfmedseg.training.clock import Clock
 from tfmedseg.training.hardware import for_devices, on_all_devices, precision_policy
 from tfmedseg.training.log import draw_curves, write_log
+from tfmedseg.training.presence import coarsest_features, presence_views, with_presence_head
 from tfmedseg.training.progress import Report
 from tfmedseg.training.run_folder import Plan, write_plan
 from tfmedseg.training.tasks import task_of
@@ -39,6 +41,8 @@ def fit(
     task, policy = task_of(plan.model), precision_policy()
     with on_all_devices():
         model, info = network.starting_point(plan, data)
+        if plan.recipe.least_presence:
+            coarsest_features(model)  # Refuses an unfit network now, not after its training.
         model = network.compiled(model, plan, info, policy)
         write_plan(folder, plan)
         state = restore_checkpoint(folder, model)
@@ -47,7 +51,12 @@ def fit(
         for_devices(task.batches(split, plan, info), model) for split in (data.train, data.val)
     )
     inputs = len(validation) * plan.recipe.batch_size
-    clock = Clock(plan.minutes, started, model.count_params(), inputs, pixels)
+    # ConvNeXt's activations do not survive fixed ranges, so trying would only take time.
+    may_quantise = can_quantise(info) and not any(
+        isinstance(layer, keras.layers.LayerNormalization) for layer in model.layers
+    )
+    later = len(presence_views(data)) if plan.recipe.least_presence else 0
+    clock = Clock(plan.minutes, started, model.count_params(), inputs, pixels, may_quantise, later)
     clock.charge(state.seconds)
 
     epoch = len(state.history)
@@ -70,6 +79,8 @@ def fit(
     draw_curves(folder, state.history, state.best_epoch)
     model.set_weights(state.best_weights)
     model = as_stored(model, info.preprocessing)
+    if plan.recipe.least_presence:
+        model = with_presence_head(model, plan, info.preprocessing, data)
     save_network(model, folder / KERAS_FILE)
     info = replace(info, training=_record(plan, data, state, policy))
     info = task.conclude(folder, model, info, data, clock.can_quantise())

@@ -129,6 +129,8 @@ def plan_run(
         chosen = _inherited(chosen, parent) if recipe in (None, "default") else chosen
     elif "model" not in asked:
         options = {**task.default_options(model, data), **options}
+    if options.get("presence_gate") and recipe in (None, "default"):
+        chosen = replace(chosen, least_presence=0.0)
     usual = data.augmentation(bool(changes.get("patches", chosen.patches)))
     chosen = task.fitted(
         chosen.changed(changes, 2 + data.fingerprint.is_volume, usual), model, data
@@ -212,8 +214,10 @@ def _continued(folder: Path, plan: Plan) -> Plan:
 def _headline(plan: Plan, data: Dataset) -> str:
     size = " x ".join(map(str, plan.recipe.size or ()))
     length = f"{plan.minutes:g} minutes" if plan.minutes else f"{plan.recipe.epochs} epochs"
+    normal = len(data.train) - len(data.train.with_lesions())
+    head = f" The {normal} normal ones teach only whether there is a lesion."
     return (
         f"Training {plan.model} {'on patches of' if plan.recipe.patches else 'at'} {size} for "
         f"{length} on {len(data.train)} {'volumes' if data.fingerprint.is_volume else 'images'} "
-        f"({len(data.val)} val, {len(data.test)} test)."
+        f"({len(data.val)} val, {len(data.test)} test).{head if plan.recipe.least_presence else ''}"
     )

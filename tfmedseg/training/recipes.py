@@ -32,6 +32,9 @@ class Recipe:
         spacing: The pixel size in mm that patches are resampled to.
         repeats: Passes over the data in an epoch, which spares validations and checkpoints.
         sampling: A detector's or registration network's own switches.
+        least_presence: Above 0, the outlines are learned from lesions alone. A head that is fitted
+            afterwards empties the mask where it finds a lesion less likely than this. It needs
+            whole images, ten of them normal and ten not.
     """
 
     size: tuple[int, ...] | None = None
@@ -50,6 +53,7 @@ class Recipe:
     repeats: int = 1
     sampling: dict[str, Any] = field(default_factory=dict)
     encoder_rate: float = 1.0
+    least_presence: float = 0.0
 
     def __post_init__(self) -> None:
         if self.schedule not in SCHEDULES:
@@ -58,6 +62,12 @@ class Recipe:
             value, kind = getattr(self, name), int | float if name.endswith("rate") else int
             if value is not None and not (isinstance(value, kind) and 0 < value < math.inf):
                 raise UsageError(f"{name} must be a number above 0, not {value!r}.")
+        if not (isinstance(self.least_presence, int | float) and 0 <= self.least_presence < 1):
+            raise UsageError(
+                f"least_presence must be 0 or a probability, not {self.least_presence}."
+            )
+        if self.patches not in (True, False, None):
+            raise UsageError(f"patches must be true or false, not {self.patches!r}.")
         least = 16 if self.size and len(self.size) == 3 else 32
         if self.size and not all(isinstance(n, int) and least <= n <= 8192 for n in self.size):
             raise UsageError(f"size must lie between {least} and 8192, not {self.size}.")
@@ -100,7 +110,9 @@ def whole_image_recipe(model: str) -> Recipe:
     if model != "bas-segnet-atto":
         return Recipe()
     # Cross-entropy alone teaches empty masks. More than that makes it miss whole lesions.
-    return Recipe(loss_options={"empty_weight": 0}, frozen_stride=8, encoder_rate=0.15)
+    return Recipe(
+        loss_options={"empty_weight": 0}, frozen_stride=8, encoder_rate=0.15, least_presence=0.15
+    )
 
 
 def _typed(fields: dict[str, Any]) -> dict[str, Any]:

@@ -26,6 +26,7 @@ _USUAL_WHOLE_SIDE, _PATCH_SIDE = 256, 128
 _PATCH_VOXELS = 96**3 // 3
 _MOST_SQUEEZE = 1.6
 _DEFAULT_STEPS = 5000
+_LEAST_OF_A_KIND = 10
 # A network that pools nothing globally predicts on larger windows, which repeat less work.
 _LOCAL_WINDOW = (320, 320)
 # A window this much larger than the median volume takes most volumes in one pass, not eight.
@@ -78,7 +79,11 @@ class Segmentation(Task):
             _patch_size(facts, spacing) if patches else _whole_size(facts, model)
         )
         facts.preprocessing(size)
-        samples = facts.cases * recipe.repeats * (facts.patches_a_case(size) if patches else 1)
+        lesions = sum(bool(example.classes) for example in data.train)
+        is_mixed = min(lesions, len(data.train) - lesions) >= _LEAST_OF_A_KIND
+        has_head = recipe.least_presence and is_mixed and not patches
+        cases = lesions if has_head else facts.cases
+        samples = cases * recipe.repeats * (facts.patches_a_case(size) if patches else 1)
         usual = data.augmentation(patches)
         changes = recipe.augmentation or usual
         changes = replace(
@@ -94,6 +99,7 @@ class Segmentation(Task):
             epochs=recipe.epochs
             or min(max(_DEFAULT_STEPS * recipe.batch_size // samples, 10), 300),
             augmentation=changes,
+            least_presence=recipe.least_presence if has_head else 0.0,
         )
 
     def describe(self, plan: Plan, data: Dataset) -> ModelInfo:
@@ -115,6 +121,7 @@ class Segmentation(Task):
         steps = replace(info.preprocessing, size=recipe.size)
         if split.name != "train":
             return split.sampler(recipe.batch_size, steps)
+        split = split.with_lesions() if recipe.least_presence else split
         return split.sampler(
             recipe.batch_size, steps, recipe.augmentation, seed=plan.seed, repeats=recipe.repeats
         )
