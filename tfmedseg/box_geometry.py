@@ -13,8 +13,8 @@ STRIDE = slice(6, 7)
 BIN_LOGITS = slice(7, 7 + 4 * BINS)
 CLASS_LOGITS = slice(BIN_LOGITS.stop, None)
 
-# A true box's fifth number is its class, counted from 1, or one of these.
-PADDING, IGNORED = 0, -1
+# A true box's fifth number is its class, counted from 1; or 0 in a row of padding; or this.
+IGNORED = -1
 
 
 def areas(boxes: np.ndarray) -> np.ndarray:

@@ -1,3 +1,6 @@
+import shutil
+from dataclasses import replace
+
 import keras
 import numpy as np
 import pytest
@@ -6,8 +9,9 @@ import tfmedseg
 from tests import files
 from tfmedseg import load_dataset, train
 from tfmedseg.errors import UsageError
-from tfmedseg.training import launch
-from tfmedseg.training.presence import presence_views
+from tfmedseg.model_folder import locate, read_info, write_info
+from tfmedseg.training import launch, network
+from tfmedseg.training.presence import coarsest_features, presence_views, shares_of
 from tfmedseg.training.tasks import task_of
 
 SLIM = {"encoder": "resnet18", "encoder_stride": 16, "encoder_weights": None}
@@ -60,19 +64,36 @@ def test_outlines_are_learned_from_lesions_alone(data, changes, sees_normal_imag
     assert masks[..., 0].all(axis=(1, 2)).any() == sees_normal_images
 
 
-def test_too_few_normal_images_get_no_head(tmp_path):
-    assert plan_for(load_dataset(mixed(tmp_path, 30, 5))).recipe.least_presence == 0
+def test_too_few_normal_images_get_no_head_unasked(tmp_path):
+    data = load_dataset(mixed(tmp_path, 30, 5))
+    assert plan_for(data).recipe.least_presence == 0
+    assert plan_for(data, least_presence=0.3).recipe.least_presence == 0.3
+    with pytest.raises(UsageError, match="whole images"):
+        plan_for(data, least_presence=0.3, patches=True)
 
 
 def test_a_folder_says_nothing_of_presence(tmp_path):
-    data = load_dataset(mixed(tmp_path / "a", 30, 20), mixed(tmp_path / "b", 31, 10))
-    views = presence_views(data)
+    data = load_dataset(mixed(tmp_path / "a", 60, 44), mixed(tmp_path / "b", 61, 16))
+    examples, _ = presence_views(data)
+    assert len(set(map(id, examples))) == len(data.train)
+    has_lesion, shares = np.array([bool(e.classes) for e in examples]), shares_of(examples)
     for root in data.roots:
-        kinds = [bool(view.classes) for view in views if view.root == root]
-        assert np.mean(kinds) == pytest.approx(0.5, abs=0.03)
+        own = [example.root == root for example in examples]
+        assert np.average(has_lesion[own], weights=shares[own]) == pytest.approx(0.5)
 
 
-@pytest.mark.parametrize(("model", "value"), [("unet", 0.1), ("bas-segnet-atto", 1)])
+def test_a_preset_that_was_fitted_by_hand_can_be_fine_tuned(tmp_path):
+    data = load_dataset(mixed(tmp_path / "data", 40, 20))
+    folder = shutil.copytree(locate(files.PRESET), tmp_path / "by-hand")
+    write_info(folder, parent := replace(read_info(folder), training={}))
+    plan = launch.plan_run({"start_from": str(folder)}, None, {}, parent, data)
+    model, _ = network.starting_point(plan, data)
+    assert [features.shape[1] for features in coarsest_features(model)] == [5, 10]
+
+
+@pytest.mark.parametrize(
+    ("model", "value"), [("unet", 0.1), ("yolo11n", 0.1), ("bas-segnet-atto", 1)]
+)
 def test_a_head_that_cannot_be_fitted_is_refused(data, model, value, tmp_path):
     with pytest.raises(UsageError, match="least_presence"):
         train(data, tmp_path / "run", model=model, least_presence=value, progress=False)

@@ -1,5 +1,7 @@
 """From features to probabilities."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from keras import KerasTensor, initializers, layers
 
@@ -42,11 +44,18 @@ def edge_head(x: KerasTensor, image: KerasTensor) -> KerasTensor:
     return layers.Activation("sigmoid", dtype="float32", name="edges")(x)
 
 
-def _presence(context: KerasTensor, classes: int) -> KerasTensor:
+def presence_features(maps: Sequence[KerasTensor], dtype: str | None = None) -> KerasTensor:
+    """Each channel's mean and peak."""
+    pools = {"mean": layers.GlobalAveragePooling2D, "peak": layers.GlobalMaxPooling2D}
     pooled = [
-        layers.GlobalAveragePooling2D(keepdims=True, name="presence_mean")(context),
-        layers.GlobalMaxPooling2D(keepdims=True, name="presence_peak")(context),
+        pool(keepdims=True, dtype=dtype, name=f"presence_{name}{index or ''}")(x)
+        for index, x in enumerate(maps)
+        for name, pool in pools.items()
     ]
+    return layers.Concatenate(dtype=dtype, name="presence_features")(pooled)
+
+
+def _presence(context: KerasTensor, classes: int) -> KerasTensor:
     return layers.Conv2D(
         classes,
         1,
@@ -55,4 +64,4 @@ def _presence(context: KerasTensor, classes: int) -> KerasTensor:
         bias_initializer=initializers.Constant(2.0),
         dtype="float32",
         name="presence",
-    )(layers.Concatenate(name="presence_features")(pooled))
+    )(presence_features([context]))

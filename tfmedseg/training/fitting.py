@@ -28,6 +28,9 @@ from tfmedseg.training.progress import Report
 from tfmedseg.training.run_folder import Plan, write_plan
 from tfmedseg.training.tasks import task_of
 
+# Reading a case takes about this share of the time that scoring it does.
+_READING_SHARE = 0.3
+
 
 def fit(
     folder: Path,
@@ -46,7 +49,7 @@ def fit(
         model = network.compiled(model, plan, info, policy)
         write_plan(folder, plan)
         state = restore_checkpoint(folder, model)
-    pixels = sum(math.prod(example.facts.shape) for example in data.val)
+    pixels: float = sum(math.prod(example.facts.shape) for example in data.val)
     training, validation = (
         for_devices(task.batches(split, plan, info), model) for split in (data.train, data.val)
     )
@@ -55,8 +58,12 @@ def fit(
     may_quantise = can_quantise(info) and not any(
         isinstance(layer, keras.layers.LayerNormalization) for layer in model.layers
     )
-    later = len(presence_views(data)) if plan.recipe.least_presence else 0
-    clock = Clock(plan.minutes, started, model.count_params(), inputs, pixels, may_quantise, later)
+    viewed, repeats = presence_views(data) if plan.recipe.least_presence else ([], 0)
+    pixels += _READING_SHARE * sum(math.prod(example.facts.shape) for example in viewed)
+    later = len(viewed) * repeats
+    clock = Clock(
+        plan.minutes, started, model.count_params(), inputs, round(pixels), may_quantise, later
+    )
     clock.charge(state.seconds)
 
     epoch = len(state.history)

@@ -87,7 +87,7 @@ def train(
         if not (folder / INFO_FILE).exists():
             if own_process and not _has_batch_of_one(plan.recipe, data):
                 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-            with progress_bar(_headline(plan, data), progress) as report:
+            with progress_bar(_headline(plan, data, parent), progress) as report:
                 from tfmedseg.training.fitting import fit
 
                 fit(folder, plan, data, started, report, on_epoch)
@@ -123,13 +123,13 @@ def plan_run(
     chosen = recipe if isinstance(recipe, Recipe) else task.recipe(recipe or "default", model, data)
     patches = changes.get("patches", bool(parent.preprocessing.tiling) if parent else None)
     if patches is False and chosen.patches and recipe in (None, "default"):
-        chosen = whole_image_recipe(model)
+        chosen = whole_image_recipe(model, data)
     if parent:
         options = parent.training.get("options", {})
         chosen = _inherited(chosen, parent) if recipe in (None, "default") else chosen
     elif "model" not in asked:
         options = {**task.default_options(model, data), **options}
-    if options.get("presence_gate") and recipe in (None, "default"):
+    if (patches or options.get("presence_gate")) and recipe in (None, "default"):
         chosen = replace(chosen, least_presence=0.0)
     usual = data.augmentation(bool(changes.get("patches", chosen.patches)))
     chosen = task.fitted(
@@ -211,13 +211,17 @@ def _continued(folder: Path, plan: Plan) -> Plan:
     return stored
 
 
-def _headline(plan: Plan, data: Dataset) -> str:
+def _headline(plan: Plan, data: Dataset, parent: ModelInfo | None) -> str:
     size = " x ".join(map(str, plan.recipe.size or ()))
     length = f"{plan.minutes:g} minutes" if plan.minutes else f"{plan.recipe.epochs} epochs"
     normal = len(data.train) - len(data.train.with_lesions())
-    head = f" The {normal} normal ones teach only whether there is a lesion."
+    head = ""
+    if plan.recipe.least_presence:
+        head = f" The {normal} normal ones teach only whether there is a lesion."
+    elif parent and parent.training.get("recipe", {}).get("least_presence"):
+        head = f" With {normal} normal ones and no presence head, it will mark most normal scans."
     return (
         f"Training {plan.model} {'on patches of' if plan.recipe.patches else 'at'} {size} for "
         f"{length} on {len(data.train)} {'volumes' if data.fingerprint.is_volume else 'images'} "
-        f"({len(data.val)} val, {len(data.test)} test).{head if plan.recipe.least_presence else ''}"
+        f"({len(data.val)} val, {len(data.test)} test).{head}"
     )

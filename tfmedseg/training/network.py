@@ -12,7 +12,7 @@ from tfmedseg.models.encoders.units import PREFIX
 from tfmedseg.models.rebuild import copy_matching_weights, probabilities_only, rebuilt
 from tfmedseg.models.registry import options_of
 from tfmedseg.training.optimiser import RecipeAdamW
-from tfmedseg.training.presence import without_presence_head
+from tfmedseg.training.presence import has_gate, without_presence_head
 from tfmedseg.training.run_folder import Plan
 from tfmedseg.training.tasks import task_of
 
@@ -26,8 +26,9 @@ def starting_point(plan: Plan, data: Dataset) -> tuple[keras.Model, ModelInfo]:
         return _build(plan, shape, num_classes), info
 
     parent, source = read_info(locate(plan.start_from)), load_model(plan.start_from, compile=False)
-    if parent.training.get("recipe", {}).get("least_presence"):  # It is fitted anew.
-        source = without_presence_head(source)
+    was_fitted = parent.training.get("recipe", {}).get("least_presence")
+    if has_gate(source) and (was_fitted or plan.recipe.least_presence):
+        source = without_presence_head(source)  # It would not fit the features as they change.
     # What the parent has seen can never be a test case of its child.
     cases = {
         "train": sorted({*info.cases["train"], *parent.cases.get("train", ())}),

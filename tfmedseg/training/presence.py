@@ -4,9 +4,10 @@ Normal images teach a network to miss faint lesions whole. So it learns from les
 a logistic regression on its encoder's features then decides whether there is one.
 """
 
-import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -18,7 +19,10 @@ from tfmedseg.errors import UsageError
 from tfmedseg.export.agreement import spread
 from tfmedseg.layers import PresenceGate
 from tfmedseg.models.encoders.units import PREFIX
+from tfmedseg.models.heads import presence_features
+from tfmedseg.parallel import ordered_map
 from tfmedseg.preprocessing import Preprocessing
+from tfmedseg.training.recipes import LEAST_OF_A_KIND
 from tfmedseg.training.run_folder import Plan
 
 _MOST_VIEWS = 1024
@@ -28,13 +32,19 @@ _PENALTY = 0.08
 _STEEPNESS = 8
 
 
-def presence_views(data: Dataset) -> list[Example]:
-    """Evenly from each folder's normal and other images, or the scanner would give them away."""
+def presence_views(data: Dataset) -> tuple[list[Example], int]:
+    """Images from each folder's normal and other ones, and how many views of each to take."""
     kinds = defaultdict(list)
     for example in data.train:
-        kinds[example.root, bool(example.classes)].append(example)
-    share = min(_MOST_VIEWS // len(kinds) + 1, max(map(len, kinds.values())) * 2)
-    return [e for own in kinds.values() for e in spread(own * _MOST_VIEWS_OF_AN_IMAGE, share)]
+        kinds[_kind(example)].append(example)
+    chosen = [e for own in kinds.values() for e in spread(own, _MOST_VIEWS // len(kinds) + 1)]
+    return chosen, min(max(round(_MOST_VIEWS / len(chosen)), 1), _MOST_VIEWS_OF_AN_IMAGE)
+
+
+def shares_of(examples: list[Example]) -> np.ndarray:
+    """Weights under which a folder's share of normal images does not give them away."""
+    counts = Counter(map(_kind, examples))
+    return np.array([1 / max(counts[_kind(e)], LEAST_OF_A_KIND) for e in examples])
 
 
 def coarsest_features(model: keras.Model) -> list[keras.KerasTensor]:
@@ -44,39 +54,41 @@ def coarsest_features(model: keras.Model) -> list[keras.KerasTensor]:
         for layer in model.layers
         if isinstance(layer, layers.Add | layers.ReLU) and layer.name.startswith(PREFIX)
     }
-    if not by_side or any(layer.name == "presence" for layer in model.layers):
+    if not by_side or has_gate(model) or model.layers[-1].name != "probabilities":
         raise UsageError(
-            f"least_presence needs a network with an encoder and no presence_gate, which this "
-            f"{model.name} is not. Set least_presence=0."
+            "least_presence needs one of tfmedseg's networks with an encoder and no "
+            f"presence_gate, which this {model.name} is not. Set least_presence=0."
         )
     return [by_side[side] for side in sorted(by_side)[:2]]
+
+
+def has_gate(model: keras.Model) -> bool:
+    return isinstance(model.layers[-1], PresenceGate)
 
 
 def with_presence_head(
     model: keras.Model, plan: Plan, steps: Preprocessing, data: Dataset
 ) -> keras.Model:
     """`model` itself becomes a part of the result."""
-    pools = {"mean": layers.GlobalAveragePooling2D, "peak": layers.GlobalMaxPooling2D}
-    pooled = layers.Concatenate(name="presence_features")(
-        [
-            pool(keepdims=True, name=f"presence_{name}{index}")(features)
-            for index, features in enumerate(coarsest_features(model))
-            for name, pool in pools.items()
-        ]
+    recipe, pooled = plan.recipe, presence_features(coarsest_features(model), "float32")
+    examples, repeats = presence_views(data)
+    sampler = replace(data, examples=examples).train.sampler(
+        recipe.batch_size, steps, recipe.augmentation, False, plan.seed, repeats
     )
-    recipe, probe = plan.recipe, keras.Model(model.input, pooled)
-    views = replace(data, examples=presence_views(data)).train
-    sampler = views.sampler(recipe.batch_size, steps, recipe.augmentation, seed=plan.seed)
-    batches = map(sampler.batch, itertools.repeat(0), range(len(sampler)))
-    seen = [(probe.predict_on_batch(x)[:, 0, 0], _has_lesion(y)) for x, y in batches]
-    weights, bias = _regression(*map(np.concatenate, zip(*seen, strict=True)))
+    probe, batches = keras.Model(model.input, pooled), range(len(sampler))
+    seen = [
+        (probe.predict_on_batch(images)[:, 0, 0], _has_lesion(masks))
+        for images, masks in ordered_map(partial(sampler.batch, 0), batches)
+    ]
+    features, has_lesion = map(np.concatenate, zip(*seen, strict=True))
+    weights, bias = _regression(features, has_lesion, np.tile(shares_of(examples), repeats))
 
-    head = layers.Conv2D(1, 1, activation="sigmoid", name="presence")
+    head = layers.Conv2D(1, 1, activation="sigmoid", dtype="float32", name="presence")
     presence = head(pooled)
     bias -= special.logit(recipe.least_presence)
     head.set_weights([_STEEPNESS * weights.reshape(1, 1, -1, 1), np.array([_STEEPNESS * bias])])
     model.get_layer("probabilities").name = "ungated"
-    gated = PresenceGate(name="probabilities")([model.output, presence])
+    gated = PresenceGate(dtype="float32", name="probabilities")([model.output, presence])
     return keras.Model(model.input, gated, name=model.name)
 
 
@@ -86,17 +98,23 @@ def without_presence_head(model: keras.Model) -> keras.Model:
     return keras.Model(model.input, last.output, name=model.name)
 
 
+def _kind(example: Example) -> tuple[Path, bool]:
+    return example.root, bool(example.classes)
+
+
 def _has_lesion(masks: np.ndarray) -> np.ndarray:
     foreground = masks if masks.shape[-1] == 1 else masks[..., 1:]
     return np.asarray(foreground.any(axis=(1, 2, 3)))
 
 
-def _regression(features: np.ndarray, has_lesion: np.ndarray) -> tuple[np.ndarray, float]:
+def _regression(
+    features: np.ndarray, has_lesion: np.ndarray, shares: np.ndarray
+) -> tuple[np.ndarray, float]:
     """Both kinds of image weigh the same, however rare one is."""
     mean, deviation = features.mean(axis=0), features.std(axis=0) + 1e-3
     standard = np.column_stack([np.ones(len(features)), (features - mean) / deviation])
     signed = standard * np.where(has_lesion, 1, -1)[:, np.newaxis]
-    shares = 0.5 / np.bincount(has_lesion)[has_lesion.astype(int)]
+    shares = 0.5 * shares / np.bincount(has_lesion, shares)[has_lesion.astype(int)]
 
     def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
         margins, held = signed @ values, _PENALTY * np.r_[0, values[1:]]

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from tfmedseg.data import Augmentation
+from tfmedseg.data import Augmentation, Dataset
 from tfmedseg.errors import UsageError
 from tfmedseg.io.scan import is_pixel_size
 
 SCHEDULES = ("decay", "plateau", "halving", "constant")
+# Of normal images, and of others, to learn from by default how to tell them apart.
+LEAST_OF_A_KIND = 10
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Recipe:
         sampling: A detector's or registration network's own switches.
         least_presence: Above 0, the outlines are learned from lesions alone. A head that is fitted
             afterwards empties the mask where it finds a lesion less likely than this. It needs
-            whole images, ten of them normal and ten not.
+            whole images, some of them normal.
     """
 
     size: tuple[int, ...] | None = None
@@ -106,12 +108,16 @@ class Recipe:
         return cls(**_typed(stored))
 
 
-def whole_image_recipe(model: str) -> Recipe:
+def whole_image_recipe(model: str, data: Dataset) -> Recipe:
     if model != "bas-segnet-atto":
         return Recipe()
-    # Cross-entropy alone teaches empty masks. More than that makes it miss whole lesions.
+    lesions = len(data.train.with_lesions())
+    is_mixed = min(lesions, len(data.train) - lesions) >= LEAST_OF_A_KIND
     return Recipe(
-        loss_options={"empty_weight": 0}, frozen_stride=8, encoder_rate=0.15, least_presence=0.15
+        loss_options={"empty_weight": 0},  # More makes it miss whole lesions.
+        frozen_stride=8,
+        encoder_rate=0.15,
+        least_presence=0.15 if is_mixed else 0.0,
     )
 
 

@@ -160,10 +160,11 @@ def _require_suitable(recipe: Recipe, model: str, data: Dataset) -> None:
             f"{model} takes single 2D images, and {other.name} is a {other.facts.kind}. "
             "Leave out --model."
         )
-    if recipe.patches or recipe.spacing or (recipe.augmentation and recipe.augmentation.stain):
+    stain = recipe.augmentation and recipe.augmentation.stain
+    if recipe.patches or recipe.spacing or recipe.least_presence or stain:
         raise UsageError(
-            "patches, spacing and augmentation.stain are for segmenters. A detector sees grey "
-            "crops of --size, cut from sampling.view."
+            "patches, spacing, least_presence and augmentation.stain are for segmenters. A "
+            "detector sees grey crops of --size, cut from sampling.view."
         )
 
 

@@ -71,6 +71,7 @@ class RegistrationTask(Task):
         changes = recipe.augmentation or Augmentation()
         unused = {
             **{name: getattr(recipe, name) for name in ("patches", "spacing", "sampling")},
+            "least_presence": recipe.least_presence,
             "augmentation.stain": changes.stain,
             "augmentation.upright": not changes.upright,
         }

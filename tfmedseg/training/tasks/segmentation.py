@@ -26,7 +26,6 @@ _USUAL_WHOLE_SIDE, _PATCH_SIDE = 256, 128
 _PATCH_VOXELS = 96**3 // 3
 _MOST_SQUEEZE = 1.6
 _DEFAULT_STEPS = 5000
-_LEAST_OF_A_KIND = 10
 # A network that pools nothing globally predicts on larger windows, which repeat less work.
 _LOCAL_WINDOW = (320, 320)
 # A window this much larger than the median volume takes most volumes in one pass, not eight.
@@ -53,7 +52,7 @@ class Segmentation(Task):
             return replace(paper, size=None, patches=True) if data.fingerprint.is_volume else paper
         if data.fingerprint.is_volume:
             return _ON_VOLUMES
-        return _ON_PATCHES if data.fingerprint.has_many_objects else whole_image_recipe(model)
+        return _ON_PATCHES if data.fingerprint.has_many_objects else whole_image_recipe(model, data)
 
     def fitted(self, recipe: Recipe, model: str, data: Dataset) -> Recipe:
         facts = data.fingerprint
@@ -79,10 +78,12 @@ class Segmentation(Task):
             _patch_size(facts, spacing) if patches else _whole_size(facts, model)
         )
         facts.preprocessing(size)
-        lesions = sum(bool(example.classes) for example in data.train)
-        is_mixed = min(lesions, len(data.train) - lesions) >= _LEAST_OF_A_KIND
-        has_head = recipe.least_presence and is_mixed and not patches
-        cases = lesions if has_head else facts.cases
+        cases = len(data.train.with_lesions()) if recipe.least_presence else facts.cases
+        if recipe.least_presence and (patches or cases == len(data.train)):
+            raise UsageError(
+                "least_presence needs whole images, and normal ones among the training split. "
+                "Set least_presence=0."
+            )
         samples = cases * recipe.repeats * (facts.patches_a_case(size) if patches else 1)
         usual = data.augmentation(patches)
         changes = recipe.augmentation or usual
@@ -99,7 +100,6 @@ class Segmentation(Task):
             epochs=recipe.epochs
             or min(max(_DEFAULT_STEPS * recipe.batch_size // samples, 10), 300),
             augmentation=changes,
-            least_presence=recipe.least_presence if has_head else 0.0,
         )
 
     def describe(self, plan: Plan, data: Dataset) -> ModelInfo:
