@@ -3,13 +3,14 @@ import json
 import subprocess
 import time
 
+import nibabel
 import numpy as np
 import pytest
 from PIL import Image
 
 from tests import files
 from tests.files import PRESET, run, save
-from tfmedseg.phantom import ultrasound_phantom
+from tfmedseg.phantom import ultrasound_phantom, volume_phantom
 
 IMAGE = ultrasound_phantom((120, 150))[0]
 
@@ -123,3 +124,13 @@ tfmedseg.evaluate(sys.argv[1], tfmedseg.Segmenter.load("{PRESET}", "litert"))
 print(sorted({{"keras", "tensorflow"}} & set(sys.modules)))
 """
     assert files.run_python(code, files.phantoms(tmp_path, 2)).strip() == "[]"
+
+
+def test_images_and_volumes_can_go_to_one_folder(tmp_path):
+    save(tmp_path / "a.png", IMAGE)
+    nibabel.save(nibabel.Nifti1Image(volume_phantom()[0][..., 0], np.eye(4)), tmp_path / "b.nii")
+    out = tmp_path / "out"
+    for name, model in (("a.png", PRESET), ("b.nii", "hippocampus"), ("a.png", PRESET)):
+        assert run("predict", tmp_path / name, "--model", model, "--out", out).returncode == 0
+        rows = csv.DictReader((out / "regions.csv").read_text("utf-8-sig").splitlines())
+        assert {row["image"] for row in rows} == {name}

@@ -3,7 +3,6 @@
 import csv
 import json
 from dataclasses import replace
-from unittest.mock import patch
 
 import cv2
 import numpy as np
@@ -24,11 +23,6 @@ from tfmedseg.training.launch import plan_run
 IMAGE, MASK = mammogram_phantom((600, 400), 100)
 
 
-def in_float32():
-    """On inputs this small, bfloat16 takes twice as long."""
-    return patch("tfmedseg.training.fitting.precision_policy", lambda: "float32")
-
-
 @pytest.fixture(scope="module")
 def films(tmp_path_factory):
     """Of either side, with masks; every fourth is normal."""
@@ -42,7 +36,6 @@ def films(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-@in_float32()
 def detector(films, tmp_path_factory):
     return tfmedseg.train(
         films,

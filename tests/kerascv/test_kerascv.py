@@ -25,7 +25,7 @@ def test_its_absence_names_the_extra():
 
 @pytest.mark.skipif(not HAS_KERASCV, reason="KerasCV is not installed; see make test-kerascv")
 def test_it_trains_on_boxes_and_predicts(tmp_path, monkeypatch):
-    monkeypatch.setattr("tfmedseg.training.fitting.precision_policy", lambda: "float32")
+    monkeypatch.setattr("tfmedseg.training.fitting.precision_policy", lambda _: "float32")
     rows = ["image,x,y,width,height"]
     for seed in range(30):
         image, mask = mammogram_phantom((96, 64), seed)

@@ -106,7 +106,7 @@ def test_a_killed_process_resumes_and_no_patient_is_named(tmp_path):
 def test_minutes_end_the_schedule_in_mixed_precision(folder, tmp_path, monkeypatch):
     left = iter(np.linspace(0.5, -5, 100))
     monkeypatch.setattr(clock.Clock, "training_left", lambda self: next(left))
-    monkeypatch.setattr(fitting, "precision_policy", lambda: "mixed_bfloat16")
+    monkeypatch.setattr(fitting, "precision_policy", lambda _: "mixed_bfloat16")
     options = {"encoder_weights": None}
     train(folder, tmp_path, minutes=60, size=32, options=options, progress=False)
     assert len(log_of(tmp_path)) == 4

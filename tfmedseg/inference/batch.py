@@ -26,6 +26,10 @@ from tfmedseg.parallel import ordered_map
 
 FORMATS = {"png": ".png", "nifti": ".nii.gz", "dicom-seg": ".seg.dcm", "geojson": ".geojson"}
 COUNTS_FILE = "counts.csv"
+_HEADINGS = {
+    rank: ["image", *(field.name for field in fields(kind))]
+    for rank, kind in ((2, Region), (3, VolumeRegion))
+}
 _ROWS_AT_ONCE = 10_000
 _CLAIMING = threading.Lock()
 
@@ -103,11 +107,10 @@ class BatchJob:
         """Passes the outcomes on. The tables of their regions appear at the end."""
         if not self.sources:
             return
-        kind = VolumeRegion if self._info.preprocessing.rank == 3 else Region
-        columns = [field.name for field in fields(kind)]
-        values, classes = operator.attrgetter(*columns), self._info.class_names[1:]
+        headings = _HEADINGS[self._info.preprocessing.rank]
+        values, classes = operator.attrgetter(*headings[1:]), self._info.class_names[1:]
         counted = []
-        with write_table(self.out / REGIONS_FILE, ["image", *columns]) as file:
+        with write_table(self.out / REGIONS_FILE, headings, _HEADINGS.values()) as file:
             for outcome in outcomes:
                 counts = Counter(dict.fromkeys(classes, 0))
                 regions = iter(outcome.regions)

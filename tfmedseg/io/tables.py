@@ -45,12 +45,15 @@ def read_table(path: Path, columns: Mapping[str, Collection[str]]) -> list[dict[
 
 
 @contextmanager
-def write_table(path: Path, headings: Sequence[str]) -> Iterator[BinaryIO]:
-    """Opens a CSV file for `encode_rows`. It replaces only a table with the same headings."""
-    header = codecs.BOM_UTF8 + encode_rows([headings])  # Excel needs the mark to read UTF-8.
+def write_table(
+    path: Path, headings: Sequence[str], also_replaces: Iterable[Sequence[str]] = ()
+) -> Iterator[BinaryIO]:
+    """Opens a CSV file for `encode_rows`. It replaces only a table with headings that it knows."""
+    # Excel needs the mark to read UTF-8.
+    header, *others = (codecs.BOM_UTF8 + encode_rows([own]) for own in (headings, *also_replaces))
     if path.exists():
         with path.open("rb") as earlier:
-            if earlier.read(len(header)) not in (header, b""):
+            if earlier.readline(max(map(len, (header, *others)))) not in (header, *others, b""):
                 raise InputError(f"{path}: another file is there already. Choose another place.")
     with atomic_file(path) as file:
         file.write(header)

@@ -41,11 +41,12 @@ def fit(
     on_epoch: Callable[[dict[str, float]], None] | None,
 ) -> None:
     keras.utils.set_random_seed(plan.seed)
-    task, policy = task_of(plan.model), precision_policy()
+    task = task_of(plan.model)
     with on_all_devices():
         model, info = network.starting_point(plan, data)
         if plan.recipe.least_presence:
             coarsest_features(model)  # Refuses an unfit network now, not after its training.
+        policy = precision_policy(model)
         model = network.compiled(model, plan, info, policy)
         write_plan(folder, plan)
         state = restore_checkpoint(folder, model)

@@ -14,7 +14,7 @@ ACCELERATOR = "GPU"
 _CPU_INFO = Path("/proc/cpuinfo")
 
 
-def precision_policy() -> str:
+def precision_policy(model: keras.Model) -> str:
     if keras.backend.backend() != "tensorflow":
         has_gpu = any(name.startswith("gpu") for name in keras.distribution.list_devices())
         return "mixed_bfloat16" if has_gpu else "float32"
@@ -26,6 +26,9 @@ def precision_policy() -> str:
         return {7: "mixed_float16"}.get(
             generation, "mixed_bfloat16" if generation > 7 else "float32"
         )
+    # oneDNN's depthwise gradients take longer in bfloat16 than the other layers save.
+    if any(isinstance(layer, keras.layers.DepthwiseConv2D) for layer in model.layers):
+        return "float32"
     flags = _CPU_INFO.read_text() if _CPU_INFO.exists() else ""
     return "mixed_bfloat16" if "avx512_bf16" in flags or "amx_bf16" in flags else "float32"
 

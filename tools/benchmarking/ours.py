@@ -52,7 +52,7 @@ def trainer(data, size):
     data = tfmedseg.load_dataset(data)
     plan = launch.plan_run({}, None, {"size": int(size)}, None, data)
     model, info = network.starting_point(plan, data)
-    model = network.compiled(model, plan, info, hardware.precision_policy())
+    model = network.compiled(model, plan, info, hardware.precision_policy(model))
     batch = data.train.sampler(8, info.preprocessing).batch(0, 0)
     return lambda: model.train_on_batch(*batch)
 

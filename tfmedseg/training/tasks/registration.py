@@ -64,7 +64,7 @@ class RegistrationTask(Task):
             if len(split) < 2:
                 raise InputError(
                     f"{data.roots[0]}: registration needs pairs, and the {split.name} split has "
-                    f"{len(split)} volumes. Add some, or assign two or more to it in split.csv."
+                    f"only {len(split)}. Add volumes, or assign two or more to it in split.csv."
                 )
         if recipe.loss != _LOSS:
             raise UsageError(f"{model} trains with {_LOSS} alone. Change its loss_options instead.")
