@@ -78,6 +78,11 @@ class Preprocessing:
             raise ValueError("the spacing needs one value for each axis")
 
     @property
+    def spacing(self) -> tuple[float, ...] | None:
+        """The pixel size that scans are resampled to, if any."""
+        return self.tiling.spacing if self.tiling else None
+
+    @property
     def rank(self) -> int:
         return len(self.size)
 

@@ -1,5 +1,6 @@
 import csv
 import json
+import shlex
 import subprocess
 import time
 
@@ -10,6 +11,7 @@ from PIL import Image
 
 from tests import files
 from tests.files import PRESET, run, save
+from tfmedseg.cli.options import DataOptions
 from tfmedseg.phantom import ultrasound_phantom, volume_phantom
 
 IMAGE = ultrasound_phantom((120, 150))[0]
@@ -134,3 +136,11 @@ def test_images_and_volumes_can_go_to_one_folder(tmp_path):
         assert run("predict", tmp_path / name, "--model", model, "--out", out).returncode == 0
         rows = csv.DictReader((out / "regions.csv").read_text("utf-8-sig").splitlines())
         assert {row["image"] for row in rows} == {name}
+
+
+def test_the_suggested_evaluate_reads_the_data_alike(tmp_path):
+    data = files.pairs(tmp_path / "my $data", [files.box(7)] * 3)
+    save(data / "-extra/unlabelled.png", IMAGE)
+    reading = DataOptions(mask_values="7=1", class_names="background,a mass", ignore=["-extra/*"])
+    done = run(*shlex.split(reading.evaluate_command(data, PRESET))[1:], "--json")
+    assert list(json.loads(done.stdout)["classes"]) == ["a mass"]

@@ -210,3 +210,36 @@ def test_predictions_inside_the_folder_are_not_data(tmp_path, segmenter):
     np.testing.assert_equal(
         truths(load_dataset(tmp_path)), {f"images/{n}.png": box(1) for n in (0, 1)}
     )
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        {"WindowCenter": 2000, "WindowWidth": 1000},
+        {"RescaleSlope": 1, "RescaleIntercept": -1024},
+        {"photometric": "MONOCHROME1"},
+    ],
+)
+def test_a_dicom_mask_ignores_the_display_settings_of_its_image(header, tmp_path):
+    files.dicom(tmp_path / "images/a.dcm", noise(0).astype(np.uint16) * 16, **header)
+    files.dicom(tmp_path / "masks/a.dcm", box(1, dtype=np.uint16), **header)
+    np.testing.assert_array_equal(load_dataset(tmp_path).examples[0].read()[1], box(1))
+
+
+def test_a_mask_may_be_a_dicom_series(tmp_path):
+    truth = np.stack([box(0), box(1), box(1, at=(2, 3))])
+    series(tmp_path / "images/one", np.stack([noise(seed) for seed in range(3)]))
+    series(tmp_path / "masks/one", truth, prefix="m")
+    (example,) = load_dataset(tmp_path).examples
+    scan, labels = example.read()
+    first_is_first = np.array_equal(scan.pixels[0, ..., 0], noise(0))
+    np.testing.assert_array_equal(labels, truth if first_is_first else truth[::-1])
+
+
+def test_outputs_of_predict_are_left_out_at_any_depth(tmp_path):
+    pairs(tmp_path, [box()] * 4)
+    for index in range(4):
+        save(tmp_path / f"out/first/{index}.png", box(at=(1, 1)))
+    (tmp_path / "out/first/regions.csv").write_text("image,class_name\n")
+    data = load_dataset(tmp_path)
+    assert len(data) == 4 and "Left out, as outputs of predict: out/first." in data.notes

@@ -129,3 +129,53 @@ def test_val_is_carved_by_patient_also_where_test_shares_them(tmp_path):
     data = load_dataset(tmp_path)
     assert len({example.name.split("_")[0] for example in data.val}) * 3 == len(data.val)
     assert "may leak" in data.notes[-1]
+
+
+def labelled(root, stems):
+    for index, stem in enumerate(stems):
+        save(root / f"{stem}.png", noise(index))
+        save(root / f"{stem}_mask.png", box())
+    return root
+
+
+@pytest.mark.parametrize(
+    ("name", "patients"),
+    [
+        ("patient{i}/{n}_t1", 3),
+        ("{p}/slice_{n}_t1", 3),
+        ("{p}_slice{n}_t1", 3),
+        ("{p}/{n}_t1", 13),
+        ("case{i}x{n}_patient{i}", 3),
+        ("case{n}_patient{i}", 3),
+    ],
+)
+def test_a_patient_with_many_slices_stays_in_one_split(name, patients, tmp_path, monkeypatch):
+    monkeypatch.setattr("tfmedseg.data.patients._MOST_IMAGES_A_PATIENT", 4)
+    patient_of = {
+        name.format(p=chr(65 + i) * 3, i=i, n=n): i for i in range(patients) for n in range(6)
+    }
+    found = sides(load_dataset(labelled(tmp_path, patient_of)), lambda own: patient_of[own[:-4]])
+    assert all(len(splits) == 1 for splits in found.values())
+
+
+def test_loose_images_of_a_test_patient_are_not_trained_on(tmp_path):
+    loose = [f"scans/patient{i}_{n}" for i in range(8) for n in range(2)]
+    data = load_dataset(labelled(tmp_path, [*loose, *(f"test/patient{i}_9" for i in range(3))]))
+    found = sides(data, lambda name: name.partition("patient")[2][0])
+    assert [patient for patient, splits in found.items() if "test" in splits] == ["0", "1", "2"]
+    assert all(len(splits) == 1 for splits in found.values())
+
+
+def test_a_group_column_goes_before_case_ids(tmp_path):
+    labelled(tmp_path, range(30))
+    rows = [f"{n},{n}.png,{n}_mask.png,g{n % 5}" for n in range(30)]
+    (tmp_path / "manifest.csv").write_text("\n".join(["case_id,image,mask,group", *rows]))
+    assert len({example.group for example in load_dataset(tmp_path).examples}) == 5
+
+
+def test_a_near_copy_across_a_given_split_is_noted(tmp_path):
+    labelled(tmp_path, [*(f"train/a{n}" for n in range(10)), "test/b0", "test/b1"])
+    copy = noise(0)
+    copy[0, 0] ^= 1
+    save(tmp_path / "test/b1.png", copy)
+    assert any("test/b1.png ~ train/a0.png" in note for note in load_dataset(tmp_path).notes)

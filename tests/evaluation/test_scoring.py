@@ -165,3 +165,34 @@ def test_a_test_images_copy_in_train_is_not_scored_too(tmp_path):
     data = load_dataset(tmp_path)
     info = data.describe_model("unet", Preprocessing((32, 32), 1))
     assert [e.name for e in select_cases(data, None, info).examples] == ["images/0.png"]
+
+
+def test_loops_of_one_name_each_get_their_own_frames(tmp_path):
+    data, out = tmp_path / "data", tmp_path / "out"
+    truths = {"a": box(at=(2, 2)), "b": box(at=(20, 20))}
+    for seed, (name, truth) in enumerate(truths.items()):
+        files.dicom(data / name / "loop.dcm", np.stack([files.noise(seed)] * 2))
+        files.dicom(data / name / "loop_mask.dcm", np.stack([truth] * 2))
+
+    def predict(name):
+        for number in (1, 2):
+            save(out / name / f"loop/frame_{number:04d}.png", truths[name])
+
+    predict("a")
+    with pytest.raises(InputError, match=r"b/loop\.dcm"):
+        evaluate(data, predictions=out)
+    predict("b")
+    assert evaluate(data, predictions=out).dice == 1
+
+
+def test_a_given_test_split_is_scored_with_the_cases_added_since(tmp_path):
+    def add(split, seeds):
+        for seed in seeds:
+            save(tmp_path / split / f"{seed}.png", files.noise(seed))
+            save(tmp_path / split / f"{seed}_mask.png", box())
+
+    add("train", range(10))
+    add("test", range(10, 13))
+    info = load_dataset(tmp_path).describe_model("unet", Preprocessing((32, 32), 1))
+    add("test", range(13, 17))
+    assert len(select_cases(load_dataset(tmp_path), "test", info).examples) == 7

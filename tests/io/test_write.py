@@ -14,6 +14,7 @@ from tests import files
 from tfmedseg.errors import InputError
 from tfmedseg.io import Scan, read_scan, write_mask
 from tfmedseg.io.atomic import atomic_file
+from tfmedseg.io.sequences import stacked
 from tfmedseg.io.tables import encode_rows
 
 NAMES = ("background", "tumour", "кіста")
@@ -156,3 +157,13 @@ def test_an_edited_outline_is_kept(tmp_path):
     path.write_text(path.read_text().replace("26", "27"))
     with pytest.raises(InputError, match="edited"):
         write_mask(path, files.box(1), scan)
+
+
+def test_no_sequence_of_the_input_is_overwritten(tmp_path):
+    paths = {name: tmp_path / f"{name}.nii" for name in ("t1", "flair")}
+    for path in paths.values():
+        files.nifti(path, np.ones((4, 5, 6), np.float32))
+    scan = stacked({name: read_scan(path) for name, path in paths.items()})
+    for path in paths.values():
+        with pytest.raises(InputError, match="the input itself"):
+            write_mask(path, np.zeros(scan.shape, np.uint8), scan, overwrite=True)

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import json
+import shlex
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, is_dataclass
@@ -94,6 +95,14 @@ class DataOptions:
             "pixel_size": parse_numbers(self.pixel_size, "--pixel-size"),
             "ignore": self.ignore or None,
         }
+
+    def evaluate_command(self, folder: Path, model: Path) -> str:
+        """One that reads the folder as this one did."""
+        words = ["tfmedseg", "evaluate", str(folder), "--model", str(model)]
+        for name, given in vars(self).items():
+            values = [given] if isinstance(given, str) else given or ()
+            words += [f"--{name.replace('_', '-')}={value}" for value in values]
+        return shlex.join(words)
 
     def load(self, *folders: Path) -> "Dataset":
         from tfmedseg.data import load_dataset

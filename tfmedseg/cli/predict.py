@@ -46,9 +46,8 @@ def predict(
     if melanoma:
         from tfmedseg.inference.melanoma import require_melanoma_model
 
-        tiling = info.preprocessing.tiling
         names = info.class_names if info.splits_nuclei else ()
-        require_melanoma_model(names, spacing or (tiling.spacing if tiling else None))
+        require_melanoma_model(names, spacing or info.preprocessing.spacing)
     job = BatchJob(inputs, out, info, formats or (), overlay, melanoma, progress=not as_json)
     if ray:
         from tfmedseg.studies.cluster import predict_on_cluster

@@ -32,8 +32,11 @@ def train(
     say(f"Wrote {out}: epoch {info.training['best_epoch']}, running in {info.precision}.")
     for line in _validation_lines(info.task, info.scores["val"]):
         say(line)
-    step = ["register", "MOVING", "FIXED"] if info.task == "registration" else ["evaluate", data[0]]
-    say("Next: " + shlex.join(map(str, ["tfmedseg", *step, "--model", out])))
+    if info.task == "registration":
+        say(f"Next: tfmedseg register MOVING FIXED --model {shlex.quote(str(out))}")
+    else:
+        for folder in data:
+            say(f"Next: {reading.evaluate_command(folder, out)}")
 
 
 def _validation_lines(task: str, scores: dict[str, Any]) -> Iterator[str]:

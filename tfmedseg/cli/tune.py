@@ -55,7 +55,8 @@ def tune(
     flags = [part for n, v in best.settings.items() for part in ("--set", f"{n}={json.dumps(v)}")]
     say(f"Best: {best.folder}, with {shlex.join(flags)}")
     say("Its score chose it, and so runs high. Score the test split once, with:")
-    say(shlex.join(["tfmedseg", "evaluate", str(data[0]), "--model", str(best.folder)]))
+    for folder in data:
+        say(reading.evaluate_command(folder, best.folder))
 
 
 def _parse_values(text: Any) -> Any:

@@ -24,14 +24,14 @@ class Case:
     """An image and the masks whose union is its truth."""
 
     source: Source
-    masks: tuple[Path | Drawing, ...]
+    masks: tuple[Path | Source | Drawing, ...]
     settings: DataSettings
     group: str | None = None
     split: str | None = None
 
     @classmethod
     def found(
-        cls, source: Source, masks: tuple[Path | Drawing, ...], settings: DataSettings
+        cls, source: Source, masks: tuple[Path | Source | Drawing, ...], settings: DataSettings
     ) -> "Case":
         """In the split that its folder names, if any."""
         return cls(source, masks, settings, split=folder_split(folder_of(source.name)))
@@ -58,7 +58,8 @@ class Case:
         """The masks as stored, once they are known to lie on the scan's grid."""
         names = tuple(self.settings.class_names or ())
         stored = (
-            read_mask(mask) if isinstance(mask, Path) else mask.draw(names) for mask in self.masks
+            read_mask(mask) if isinstance(mask, Path | Source) else mask.draw(names)
+            for mask in self.masks
         )
         return [on_grid_of(scan, mask) for mask in stored]
 

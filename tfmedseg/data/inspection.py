@@ -5,12 +5,13 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from tfmedseg.data import names
 from tfmedseg.data.case import Findings
 from tfmedseg.data.dataset import Dataset
-from tfmedseg.data.loading import Location, assemble
+from tfmedseg.data.loading import assemble
+from tfmedseg.data.placing import crossing_repeats
 from tfmedseg.data.repeats import find_repeats
 from tfmedseg.data.splitting import link_groups
+from tfmedseg.io.discover import Location
 from tfmedseg.io.masks import describe_value
 
 
@@ -29,14 +30,10 @@ def _describe(data: Dataset, findings: Findings) -> dict[str, Any]:
     label_map = examples[0].label_map
     values = {v for fact in facts for mask in fact.masks for v in mask.seen(label_map.by_colour)}
     holding = Counter(index for example in examples for index in example.classes)
-    pairs = find_repeats(facts) if findings.repeats is None else findings.repeats
-    repeats = [(examples[a], examples[b]) for a, b in pairs]
-    notes = list(data.notes)
-    if crossing := [f"{a.name} ~ {b.name}" for a, b in repeats if a.split != b.split]:
-        notes.append(
-            f"{len(crossing)} pairs of images in different splits look like repeats: "
-            f"{names.listing(crossing, 3)}."
-        )
+    notes, pairs = list(data.notes), findings.repeats
+    if pairs is None:
+        pairs = find_repeats(facts)
+        notes += crossing_repeats(examples, pairs)
     return {
         "cases": len(examples),
         "splits": {

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from tfmedseg.data import names
@@ -65,15 +65,17 @@ def _without_outputs(
     sources: list[Source], root: Path, settings: DataSettings, findings: Findings
 ) -> list[Source]:
     """`predict --out DATA/predicted` must not turn its masks into images or truth."""
-    folders = {source.name.partition("/")[0] for source in sources if "/" in source.name}
+    holders = {names.folder_of(source.name) for source in sources}
+    folders = {own for holder in holders for own in PurePosixPath(holder, "file").parents[:-1]}
     outputs = {
-        folder
-        for folder in folders - {settings.masks}
-        if (root / folder / REGIONS_FILE).exists() and folder.lower() not in names.MASK_WORDS
+        str(folder)
+        for folder in folders - {PurePosixPath(settings.masks or "")}
+        if (root / folder / REGIONS_FILE).exists() and folder.name.lower() not in names.MASK_WORDS
     }
     if outputs:
         findings.notes.append(f"Left out, as outputs of predict: {names.listing(sorted(outputs))}.")
-    return [source for source in sources if source.name.partition("/")[0] not in outputs]
+    starts = tuple(f"{folder}/" for folder in outputs)
+    return [source for source in sources if not source.name.startswith(starts)]
 
 
 def _from_folder(
@@ -96,7 +98,7 @@ def _from_folder(
             raise InputError(f"{named}: no masks there match an image. Check the masks setting.")
         return cases
     return [
-        Case.found(image, tuple(Path(mask.files[0]) for mask in masks), settings)
+        Case.found(image, tuple(m if m.files[1:] else Path(m.files[0]) for m in masks), settings)
         for image, masks in pairs.items()
     ]
 

@@ -15,8 +15,7 @@ from tfmedseg.data.placing import Part, place
 from tfmedseg.data.settings import load_settings
 from tfmedseg.data.survey import survey
 from tfmedseg.errors import InputError, UsageError
-
-Location = str | PathLike[str]
+from tfmedseg.io.discover import Location
 
 
 class DataWarning(UserWarning):

@@ -210,7 +210,7 @@ def _mask_like_twins(images: Sequence[Source]) -> set[str]:
 
 def _looks_like_labels(source: Source) -> bool:
     try:
-        mask = read_mask(Path(source.files[0]))
+        mask = read_mask(source)
     except InputError:  # The survey names it, as an image or as a mask.
         return True
     if not mask.is_lossy and len(np.unique(mask.values)) <= _MOST_MASK_LEVELS:

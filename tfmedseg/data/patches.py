@@ -49,7 +49,7 @@ class PatchSampler(Sampler):
 
     def _load(self, index: int) -> _Stored:
         (scan, labels), steps = self.read(index), self.preprocessing
-        grid = Grid.of(scan, steps.tiling.spacing if steps.tiling else None)
+        grid = Grid.of(scan, steps.spacing)
         pixels = steps.scale(grid.upright(scan.pixels), grid.shape)
         labels, moments = resize_labels(grid.upright(labels), grid.shape), steps.moments(pixels)
         if steps.rank == 3:

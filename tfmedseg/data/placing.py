@@ -1,7 +1,7 @@
 """Gives every case its split and group, and reports what would leak."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -66,13 +66,28 @@ def place(parts: Sequence[Part], seed: int, findings: Findings) -> tuple[list[Ex
         for own, ids in zip(examples, evidence, strict=True)
     ]
     digests = [example.facts.digest for example in examples]
+    # A case that no split was named for follows its group, even into a given test split.
+    led = {group: split for group, split in zip(groups, fixed, strict=True) if split}
+    fixed = [
+        split if example.split else led.get(group)
+        for example, split, group in zip(examples, fixed, groups, strict=True)
+    ]
     splits = assign_splits(fixed, groups, strata, digests, wanted, seed)
     examples = [
         replace(example, split=split, group=group)
         for example, split, group in zip(examples, splits, groups, strict=True)
     ]
     _note_copies(examples, findings)
+    findings.notes += crossing_repeats(examples, findings.repeats or ())
     return examples, decisions
+
+
+def crossing_repeats(examples: Sequence[Example], pairs: Iterable[tuple[int, int]]) -> list[str]:
+    """A note, if a given split parts images that look alike."""
+    repeats = ((examples[a], examples[b]) for a, b in pairs)
+    crossing = [f"{a.name} ~ {b.name}" for a, b in repeats if a.split != b.split]
+    note = f"{len(crossing)} pairs of images in different splits look like repeats"
+    return [f"{note}: {names.listing(crossing, 3)}."] if crossing else []
 
 
 def _same_patient(

@@ -14,7 +14,7 @@ from tfmedseg.data.labels import LabelMap, decide_labels
 from tfmedseg.data.mask_values import MaskSummary, summarise
 from tfmedseg.data.pairing import pair_masks
 from tfmedseg.errors import InputError
-from tfmedseg.io import Scan, find_scans
+from tfmedseg.io import Scan, Source, find_scans
 from tfmedseg.io.masks import StoredMask, describe_value, read_mask
 from tfmedseg.parallel import ordered_map
 from tfmedseg.resize import resize_labels
@@ -38,7 +38,7 @@ class PredictionFolder:
         self.notes = [f"{resized} masks were resized to their truth's size."] if resized else []
 
     def read(self, example: Example, scan: Scan) -> np.ndarray:
-        masks = [read_mask(path) for path in self._files[example]]
+        masks = [read_mask(source) for source in self._files[example]]
         if self._is_rescaled(masks[0].values.shape, scan.shape):
             height, width = scan.shape
             return resize_labels(self._label_map.apply(masks), (height, width))
@@ -63,7 +63,7 @@ class PredictionFolder:
 
 def _match_files(
     folder: Path, data: Dataset, examples: Sequence[Example]
-) -> dict[Example, list[Path]]:
+) -> dict[Example, list[Source]]:
     masks = [mask for mask in find_scans(folder) if not mask.stem.endswith(".overlay")]
     by_stem = {mask.stem: mask for mask in masks}
     everyone = [example.case.source for example in data.examples]
@@ -72,16 +72,7 @@ def _match_files(
         for source in everyone
         if (mask := by_stem.get(source.name) or by_stem.get(source.stem))
     }
-    frames = defaultdict(list)
-    for mask in masks:
-        if re.fullmatch(r"frame_\d+", names.base_of(mask.stem)):
-            frames[names.base_of(names.folder_of(mask.name))].append(mask)
-    for example in examples:
-        source = example.case.source
-        if example.facts.kind == "cine" and names.base_of(source.stem) in frames:
-            exact[source] = sorted(
-                frames[names.base_of(source.stem)], key=lambda m: (len(m.name), m)
-            )
+    exact |= _frames_of([e.case.source for e in data.examples if e.facts.kind == "cine"], masks)
     # Offered to all images first, so that `train/1.png` cannot stand in for `test/1.png`.
     loose = pair_masks(everyone, masks)
     taken = {mask for own in (*exact.values(), *loose.values()) for mask in own}
@@ -94,10 +85,30 @@ def _match_files(
             f"{names.listing(missing)}. Add them (all black if nothing was found), or score "
             "fewer cases with --split."
         )
-    return {
-        example: [Path(mask.files[0]) for mask in own]
-        for example, own in zip(examples, found, strict=True)
-    }
+    return dict(zip(examples, found, strict=True))
+
+
+def _frames_of(loops: Sequence[Source], masks: Sequence[Source]) -> dict[Source, list[Source]]:
+    """A loop's folder of frames has the end of its path that no other loop has."""
+    owners = defaultdict(set)
+    for loop in loops:
+        for ending in (*_endings(loop.name), *_endings(loop.stem)):
+            owners[ending].add(loop)
+    folders = defaultdict(list)
+    for mask in sorted(masks, key=lambda mask: (len(mask.name), mask)):
+        if re.fullmatch(r"frame_\d+", names.base_of(mask.stem)):
+            folders[names.folder_of(mask.name)].append(mask)
+    found, exact = defaultdict(list), {loop.stem: {loop} for loop in loops}
+    for folder, frames in folders.items():
+        own = exact.get(folder) or next(filter(None, map(owners.get, _endings(folder))), set())
+        if len(own) == 1:
+            found[min(own)].append(frames)
+    return {loop: rivals[0] for loop, rivals in found.items() if len(rivals) == 1}
+
+
+def _endings(path: str) -> list[str]:
+    parts = path.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 def _decide(summaries: Sequence[MaskSummary], data: Dataset, values: MaskValues | None) -> LabelMap:

@@ -37,7 +37,8 @@ def select_cases(data: Dataset, split: str | None, info: ModelInfo | None) -> Se
 
     is_training_data = bool(recorded("train") or recorded("val"))
     notes = []
-    is_drawn = not all(example.is_split_given for example in data.examples)
+    is_given = [example.is_split_given for example in data.examples if example.split == split]
+    is_drawn = not (is_given and all(is_given))
     if split == "all" or not (split or is_training_data):
         examples, description = list(data.examples), EVERY_CASE
     elif split and not (is_training_data and is_drawn):

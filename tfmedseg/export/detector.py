@@ -18,6 +18,7 @@ from tfmedseg.data.box_truth import true_boxes
 from tfmedseg.export import saved_model, tflite
 from tfmedseg.export.agreement import Agreement, Sample, spread
 from tfmedseg.export.detector_graph import OUTPUTS, find
+from tfmedseg.export.freezing import frozen, frozen_network
 from tfmedseg.export.splice import described
 from tfmedseg.inference import finding
 from tfmedseg.inference.detecting import require_grey
@@ -46,13 +47,13 @@ def export_detector(
     draft_path: Path,
     data: Dataset | None,
 ) -> Agreement:
-    def finder(image: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        return find(image, partial(network, training=False), info)
+    def finder(run: Callable[[tf.Tensor], tf.Tensor]) -> Finder:
+        return lambda image: find(image, run, info)
 
     if format == "savedmodel":
-        run = _write_saved_model(finder, network, draft_path)
+        run = _write_saved_model(finder(frozen_network(network)), draft_path)
     else:
-        run = _write_tflite(finder, info, precision, draft_path)
+        run = _write_tflite(finder(partial(network, training=False)), info, precision, draft_path)
     return _compare(run, KerasRuntime(network), info, data)
 
 
@@ -60,13 +61,13 @@ def _write_tflite(finder: Finder, info: ModelInfo, precision: str, path: Path) -
     def of_one(image: tf.Tensor) -> list[tf.Tensor]:
         return [output[tf.newaxis] for output in finder(image[0])]
 
-    function = tflite.frozen(of_one, tf.TensorSpec((1, None, None, None), name="image"))
+    function = frozen(of_one, tf.TensorSpec((1, None, None, None), name="image"))
     content = described(tflite.convert(function, precision), info, OUTPUTS)
     write_bytes(path, content)
     return Interpreter(model_content=content, num_threads=usable_cores()).get_signature_runner()
 
 
-def _write_saved_model(finder: Finder, network: keras.Model, folder: Path) -> Runner:
+def _write_saved_model(finder: Finder, folder: Path) -> Runner:
     # Traced once, though both signatures call it.
     traced = tf.function(finder, [tf.TensorSpec((None, None, None))], autograph=False)
 
@@ -78,8 +79,6 @@ def _write_saved_model(finder: Finder, network: keras.Model, folder: Path) -> Ru
     def decoded(content: tf.Tensor) -> tf.Tensor:
         return saved_model.decode(content, lambda image: tf.cast(image, tf.float32))[0]
 
-    module = tf.Module()
-    module.weights = [variable.value for variable in network.variables]
     signatures = {
         "serving_default": tf.function(
             lambda image: of_each(tf.identity, image),
@@ -92,8 +91,7 @@ def _write_saved_model(finder: Finder, network: keras.Model, folder: Path) -> Ru
             autograph=False,
         ),
     }
-    tf.saved_model.save(module, str(folder), signatures)
-    saved_model.write_warm_up(folder, next(_samples(None))[0])
+    saved_model.save(folder, signatures, next(_samples(None))[0])
     loaded = tf.saved_model.load(str(folder))
     return lambda image: loaded.signatures["serving_default"](image=tf.constant(image))
 

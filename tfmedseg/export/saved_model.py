@@ -10,18 +10,19 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from tfmedseg.export import graph, windows
 from tfmedseg.export.agreement import Predictor, samples_for
+from tfmedseg.export.freezing import frozen_network
 from tfmedseg.model_folder import ModelInfo
 
 _WARM_UP_FILE = "assets.extra/tf_serving_warmup_requests"
 
 
 def write_saved_model(network: keras.Model, info: ModelInfo, folder: Path) -> None:
-    steps = info.preprocessing
+    steps, run = info.preprocessing, frozen_network(network)
 
     def answer(values: tf.Tensor, size: tf.Tensor) -> dict[str, tf.Tensor]:
         if steps.tiling:
-            return windows.segment(values, lambda x: network(x, training=False), info)
-        return graph.finish(network(values, training=False), size, info.threshold)
+            return windows.segment(values, run, info)
+        return graph.finish(run(values), size, info.threshold)
 
     def segment(image: tf.Tensor) -> dict[str, tf.Tensor]:
         return answer(graph.prepare(image, steps), tf.shape(image)[1:3])
@@ -37,13 +38,17 @@ def write_saved_model(network: keras.Model, info: ModelInfo, folder: Path) -> No
 
     raw = windows.input_spec(steps, None)
     encoded = tf.TensorSpec((None,), tf.string, name="image_bytes")
-    module = tf.Module()
-    module.weights = [variable.value for variable in network.variables]
     signatures = {"serving_default": tf.function(segment, [raw], autograph=False)}
     if steps.rank == 2:
         signatures["serving_bytes"] = tf.function(segment_encoded, [encoded], autograph=False)
-    tf.saved_model.save(module, str(folder), signatures)
-    write_warm_up(folder, next(samples_for(None, info))[0])
+    save(folder, signatures, next(samples_for(None, info))[0])
+
+
+def save(folder: Path, signatures: dict[str, object], warm_up_scan: np.ndarray) -> None:
+    # Nothing is left to train, and Swish's gradient cannot be saved once it is frozen.
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(tf.Module(), str(folder), signatures, options)
+    _write_warm_up(folder, warm_up_scan)
 
 
 def saved_model_predictor(folder: Path) -> Predictor:
@@ -75,7 +80,7 @@ def decode(
     return image, size
 
 
-def write_warm_up(folder: Path, scan: np.ndarray) -> None:
+def _write_warm_up(folder: Path, scan: np.ndarray) -> None:
     path = folder / _WARM_UP_FILE
     requests: dict[str, tuple[str, object]] = {"serving_default": ("image", scan[np.newaxis])}
     if scan.ndim == 3:

@@ -3,22 +3,21 @@
 import contextlib
 import io
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
-from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from tfmedseg.data import Dataset
 from tfmedseg.export import graph, windows
 from tfmedseg.export.agreement import Predictor, calibration_images
+from tfmedseg.export.freezing import frozen
 from tfmedseg.export.quantise import quantise
 from tfmedseg.export.splice import described, splice
 from tfmedseg.model_folder import ModelInfo
-from tfmedseg.models.rebuild import for_inference
+from tfmedseg.models.rebuild import for_inference, with_banded_kernels
 from tfmedseg.parallel import usable_cores
 from tfmedseg.preprocessing import Preprocessing
 
@@ -28,7 +27,8 @@ def convert_network(
 ) -> bytes:
     """The network alone, for one image. With `data`, int8 covers the activations too."""
     shape = (*steps.size, steps.channels)
-    network, image = for_inference(model, shape), tf.TensorSpec((1, *shape), name="image")
+    network = with_banded_kernels(for_inference(model, shape))
+    image = tf.TensorSpec((1, *shape), name="image")
     function = frozen(lambda x: network(x, training=False), image)
     if not (data and precision == "int8"):
         return convert(function, precision)
@@ -67,6 +67,7 @@ def self_contained(network: bytes, info: ModelInfo) -> bytes:
 
 def with_sliding_window(network: keras.Model, info: ModelInfo, precision: str) -> bytes:
     """A tiled model, converted whole: its network runs inside the loops."""
+    network = with_banded_kernels(network)
 
     def segment(image: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         values = graph.prepare(image, info.preprocessing)
@@ -75,11 +76,6 @@ def with_sliding_window(network: keras.Model, info: ModelInfo, precision: str) -
 
     function = frozen(segment, windows.input_spec(info.preprocessing, 1))
     return described(convert(function, precision), info)
-
-
-def frozen(function: Callable[..., Any], *inputs: tf.TensorSpec) -> Any:
-    traced = tf.function(function, autograph=False).get_concrete_function(*inputs)
-    return convert_variables_to_constants_v2(traced, lower_control_flow=False)
 
 
 def tflite_predictor(content: bytes) -> Predictor:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tfmedseg.errors import InputError
 from tfmedseg.io import Scan, Source, find_scans, read_scan
+from tfmedseg.io.discover import Location
 from tfmedseg.io.scan import describe_shape, spacing_from
 from tfmedseg.io.sequences import (
     count_numbered,
@@ -20,7 +21,6 @@ from tfmedseg.io.sequences import (
 from tfmedseg.io.tables import read_json
 from tfmedseg.preprocessing import Preprocessing
 
-Location = str | PathLike[str]
 Input = Location | np.ndarray | Scan | Source | Mapping[str, Location]
 PixelSize = float | Sequence[float] | None
 

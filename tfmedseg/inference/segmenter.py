@@ -207,8 +207,7 @@ class Segmenter:
         return ensemble(pixels, predict, self.info.threshold) if ensemble else predict(pixels)
 
     def _segment_volume(self, scan: Scan) -> Segmentation:
-        tiling = self.info.preprocessing.tiling
-        grid = Grid.of(scan, tiling.spacing if tiling else None)
+        grid = Grid.of(scan, self.info.preprocessing.spacing)
         answer = self._answer(scan)
         return VolumeSegmentation(scan, grid, answer, self.info.class_names, self._threshold)
 
@@ -229,9 +228,9 @@ class Segmenter:
             yield item
 
     def _finish(self, inferred: _Prepared) -> Segmentation:
-        names, tiling = self.info.class_names, self.info.preprocessing.tiling
+        names = self.info.class_names
         if self.info.splits_nuclei:
-            return Nuclei(*inferred, names, self._threshold, tiling.spacing if tiling else None)
+            return Nuclei(*inferred, names, self._threshold, self.info.preprocessing.spacing)
         return Segmentation(*inferred, names, self._threshold)
 
 

@@ -17,10 +17,13 @@ _BAND = 16
 _JPEG_END = b"\xff\xd9"
 
 
-def read_dicom(files: Sequence[Path]) -> Scan:
+def read_dicom(files: Sequence[Path], as_stored: bool = False) -> Scan:
     """Reads one file, or the slices of one series.
 
     Images and cine loops come as a viewer shows them. Volumes keep their physical units.
+
+    Args:
+        as_stored: For a mask, whose header may still hold its image's window and rescaling.
     """
     headers = [read_header(path) for path in files]
     first = headers[0]
@@ -30,7 +33,7 @@ def read_dicom(files: Sequence[Path]) -> Scan:
     is_placed = all(positions) and len(set(map(tuple, positions))) > 1
     kind = _kind(first, len(frames), is_placed)
 
-    stack = _joined([_decode(path, windowed=kind != "volume") for path in files])
+    stack = _joined([_decode(path, kind != "volume", as_stored) for path in files])
     spacing: tuple[float, ...] | None = geometry.pixel_spacing(first)
     affine = None
     if is_placed and geometry.orientation(first):
@@ -73,17 +76,17 @@ def _kind(header: Dataset, frames: int, is_placed: bool) -> Kind:
     return "volume" if is_placed or is_sliced else "cine"
 
 
-def _decode(path: Path, windowed: bool) -> np.ndarray:
+def _decode(path: Path, windowed: bool, as_stored: bool) -> np.ndarray:
     """(frame, row, column, channel), with bright meaning white."""
     dataset = pydicom.dcmread(path)
     _require_whole(dataset, path)
     shape = (-1, dataset.Rows, dataset.Columns, dataset.get("SamplesPerPixel", 1))
     stored = dataset.pixel_array.reshape(shape)
     stored = stored.astype(stored.dtype.newbyteorder("="), copy=False)
+    if as_stored or stored.shape[-1] > 1:
+        return stored
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         return np.asarray(pixels.apply_color_lut(stored[..., 0], dataset))[..., :3]
-    if stored.shape[-1] > 1:
-        return stored
     shown = _joined([_grey(frame, dataset, i, windowed)[None] for i, frame in enumerate(stored)])
     if dataset.PhotometricInterpretation != "MONOCHROME1":
         return shown

@@ -24,6 +24,8 @@ _SCAN_SUFFIXES = _NOT_DICOM + DICOM_SUFFIXES
 _NOTE_SUFFIXES = (".txt", ".md", ".csv", ".json", ".geojson", ".xml", ".db", ".ini", ".pdf")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
+Location = str | os.PathLike[str]
+
 
 class Source(NamedTuple):
     """A scan on disk. Plain strings keep a listing of a million files small.

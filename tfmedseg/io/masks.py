@@ -7,9 +7,9 @@ import numpy as np
 
 from tfmedseg.errors import InputError
 from tfmedseg.io import raster
-from tfmedseg.io.discover import is_dicom
+from tfmedseg.io.discover import Source, is_dicom
 from tfmedseg.io.read import decoding, is_nifti, read_scan
-from tfmedseg.io.scan import require_finite
+from tfmedseg.io.scan import Scan, require_finite
 from tfmedseg.io.signature import SOFTWARE, is_own_output, signature
 
 # Colours and grey levels share one number line: a colour is COLOUR + 0xRRGGBB.
@@ -32,9 +32,11 @@ class StoredMask:
     affine: np.ndarray | None = None
 
 
-def read_mask(path: Path) -> StoredMask:
+def read_mask(source: Path | Source) -> StoredMask:
+    files = [source] if isinstance(source, Path) else [Path(file) for file in source.files]
+    path = files[0]
     if is_nifti(path) or is_dicom(path):
-        scan = read_scan(path)
+        scan = read_scan(path) if is_nifti(path) else _stored_dicom(files)
         if scan.pixels.shape[-1] > 1:
             raise InputError(f"{path}: a mask must have one channel. Save class numbers in one.")
         return StoredMask(str(path), scan.pixels[..., 0], is_own_output(path), affine=scan.affine)
@@ -62,6 +64,13 @@ def to_rgb(values: np.ndarray) -> np.ndarray:
 
 def describe_value(value: float) -> str:
     return f"#{int(value) - COLOUR:06x}" if value >= COLOUR else f"{value:g}"
+
+
+def _stored_dicom(files: list[Path]) -> Scan:
+    from tfmedseg.io.dicom import read_dicom
+
+    with decoding(files[0] if len(files) == 1 else files[0].parent):
+        return read_dicom(files, as_stored=True)
 
 
 def _flatten(pixels: np.ndarray) -> np.ndarray:

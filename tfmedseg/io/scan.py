@@ -29,6 +29,7 @@ class Scan:
         files: What was read; for a DICOM series, in slice order.
         patient: A one-way hash of the header's patient id, for keeping patients in one split.
         sequences: The name of each channel of a volume, where known.
+        other_files: What was read for the channels after the first.
     """
 
     pixels: np.ndarray
@@ -38,6 +39,7 @@ class Scan:
     files: tuple[Path, ...] = ()
     patient: str | None = None
     sequences: tuple[str, ...] = ()
+    other_files: tuple[Path, ...] = ()
 
     def __post_init__(self) -> None:
         if self.pixels.ndim != (3 if self.kind == "image" else 4) or not self.pixels.size:

@@ -81,7 +81,7 @@ def stacked(scans: Mapping[str, Scan]) -> Scan:
     """One scan with a channel for each sequence, on the first one's grid."""
     if not scans:
         raise InputError("No sequence is given. Name a file for each.")
-    first, *_ = scans.values()
+    first, *others = scans.values()
     channels = []
     for scan in scans.values():
         pixels = on_same_grid(scan.pixels, scan.affine, first, scan.name)
@@ -91,7 +91,9 @@ def stacked(scans: Mapping[str, Scan]) -> Scan:
                 "resample a case's sequences onto one grid."
             )
         channels.append(pixels)
-    return replace(first, pixels=np.concatenate(channels, axis=-1), sequences=tuple(scans))
+    files = tuple(file for scan in others for file in scan.files)
+    pixels = np.concatenate(channels, axis=-1)
+    return replace(first, pixels=pixels, sequences=tuple(scans), other_files=files)
 
 
 def on_same_grid(

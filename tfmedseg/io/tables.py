@@ -20,7 +20,7 @@ _TITLE_ROWS = 20
 CASE_COLUMNS = {
     "image": "image imagepath imagefile imagename filename file path imageid name id".split(),
     "mask": "mask maskpath masks maskfile segmentation".split(),
-    "patient": "patient patientid patientno patientname pid subject subjectid caseid group".split(),
+    "patient": "patient patientid patientno patientname pid subject subjectid group caseid".split(),
     "split": "split set subset partition".split(),
 }
 

@@ -62,7 +62,7 @@ def write_picture(path: Path, rgb: np.ndarray, scan: Scan, overwrite: bool = Fal
 def require_replaceable(path: Path, scan: Scan, overwrite: bool) -> None:
     if not path.exists():
         return
-    if any(path.samefile(file) for file in scan.files if file.exists()):
+    if any(path.samefile(file) for file in (*scan.files, *scan.other_files) if file.exists()):
         raise InputError(f"{path}: this is the input itself. Choose another place for outputs.")
     if not overwrite and path.stat().st_size and not is_own_output(path):
         raise InputError(

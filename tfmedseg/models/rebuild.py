@@ -62,7 +62,7 @@ def for_inference(model: keras.Model, input_shape: tuple[int, ...]) -> keras.Mod
             weights[0] = weights[0][row, column][np.newaxis, np.newaxis]
         if weights:
             folded.get_layer(layer.name).set_weights(weights)
-    return probabilities_only(_with_banded_kernels(_with_folded_norms(folded)))
+    return probabilities_only(_with_folded_norms(folded))
 
 
 def probabilities_only(model: keras.Model) -> keras.Model:
@@ -125,7 +125,9 @@ def _with_folded_norms(model: keras.Model) -> keras.Model:
     return folded
 
 
-def _with_banded_kernels(model: keras.Model) -> keras.Model:
+def with_banded_kernels(model: keras.Model) -> keras.Model:
+    """Faster on LiteRT, and slower on TensorFlow."""
+
     def is_slow(layer: keras.Layer) -> bool:
         return (
             type(layer) is keras.layers.DepthwiseConv2D

@@ -9,8 +9,9 @@ from tfmedseg.data import Dataset, Example, load_dataset
 from tfmedseg.errors import InputError
 from tfmedseg.evaluation.selection import select_cases
 from tfmedseg.io import Scan, write_mask
+from tfmedseg.io.discover import Location
 from tfmedseg.parallel import ordered_map
-from tfmedseg.registration.registrar import PRESET, Location, Prepared, Registrar, Volume
+from tfmedseg.registration.registrar import PRESET, Prepared, Registrar, Volume
 
 _SAME_VOLUME = 0.9999
 

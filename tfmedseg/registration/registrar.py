@@ -1,7 +1,6 @@
 """A trained registration network, from files to a field on the fixed file's grid."""
 
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +10,13 @@ from tfmedseg.errors import InputError, UsageError
 from tfmedseg.grid import Grid
 from tfmedseg.inference import runtimes
 from tfmedseg.io import Scan, Source, read_scan
+from tfmedseg.io.discover import Location
 from tfmedseg.io.masks import read_mask
 from tfmedseg.io.scan import describe_shape
 from tfmedseg.model_folder import ModelInfo, locate, read_info
 from tfmedseg.registration.result import Registration
 from tfmedseg.resize import resize
 
-Location = str | PathLike[str]
 Volume = Location | Source | Scan | np.ndarray
 
 PRESET = "hippocampus-registration"

@@ -10,7 +10,8 @@ from tfmedseg.errors import InputError
 from tfmedseg.evaluation.measures import class_dice
 from tfmedseg.evaluation.selection import select_cases
 from tfmedseg.evaluation.statistics import margin_of_pairs
-from tfmedseg.registration.registrar import Location, Registrar, unregistered
+from tfmedseg.io.discover import Location
+from tfmedseg.registration.registrar import Registrar, unregistered
 from tfmedseg.registration.sampler import fixed_pairs
 
 

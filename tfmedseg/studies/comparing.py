@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfmedseg.data import Dataset, load_dataset
-from tfmedseg.data.loading import Location
 from tfmedseg.errors import InputError, UsageError
 from tfmedseg.evaluation import evaluate
 from tfmedseg.inference import Segmenter
+from tfmedseg.io.discover import Location
 from tfmedseg.studies.analysis import analyse
 from tfmedseg.studies.comparison import Comparison
 from tfmedseg.studies.scores import Scores, scores_of, store_scores, stored_scores

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from tfmedseg.data import Dataset, load_dataset
-from tfmedseg.data.loading import Location
 from tfmedseg.errors import InputError, UsageError
 from tfmedseg.evaluation import Evaluation, evaluate
 from tfmedseg.evaluation.lookup import case_names
 from tfmedseg.evaluation.summary import summarise_classes
 from tfmedseg.inference.ensemble import fold_folder
 from tfmedseg.io.atomic import write_bytes
+from tfmedseg.io.discover import Location
 from tfmedseg.io.tables import encode_rows, read_json, write_table
 from tfmedseg.model_folder import FOLDS_FILE, RUN_FILE
 from tfmedseg.studies.cluster import connect

@@ -10,9 +10,9 @@ from typing import Any
 from unittest.mock import patch
 
 from tfmedseg.data import Dataset, load_dataset
-from tfmedseg.data.loading import Location
 from tfmedseg.errors import InputError, TfmedsegError, UsageError
 from tfmedseg.evaluation import evaluate
+from tfmedseg.io.discover import Location
 from tfmedseg.io.tables import encode_rows, write_table
 from tfmedseg.studies.cluster import RETRIES, Cluster, connect
 from tfmedseg.studies.folds import checked_plan, given, without_test_cases

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from tfmedseg.data import Augmentation, Dataset, load_dataset
-from tfmedseg.data.loading import Location
 from tfmedseg.errors import InputError, UsageError
+from tfmedseg.io.discover import Location
 from tfmedseg.model_folder import INFO_FILE, ModelInfo, locate, preset_names, read_info
 from tfmedseg.models.registry import require_architecture
 from tfmedseg.training.progress import progress_bar
@@ -146,12 +146,11 @@ def _inherited(recipe: Recipe, parent: ModelInfo) -> Recipe:
     """Fine-tuning sees scans as the parent did."""
     steps = parent.preprocessing
     size = tuple(parent.training.get("recipe", {}).get("size") or steps.size)
-    spacing = steps.tiling.spacing if steps.tiling else None
     return replace(
         recipe,
         size=size,
         patches=bool(steps.tiling),
-        spacing=spacing,
+        spacing=steps.spacing,
         learning_rate=_FINE_TUNING_RATE,
     )
 

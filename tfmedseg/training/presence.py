@@ -29,7 +29,7 @@ _MOST_VIEWS = 1024
 _MOST_VIEWS_OF_AN_IMAGE = 4
 _PENALTY = 0.08
 # Steep, so that a doubtful image keeps its whole mask or loses it.
-_STEEPNESS = 8
+_STEEPNESS = 32
 
 
 def presence_views(data: Dataset) -> tuple[list[Example], int]:

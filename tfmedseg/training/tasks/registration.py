@@ -50,8 +50,6 @@ class RegistrationTask(Task):
     score = "dice"
 
     def recipe(self, name: str, model: str, data: Dataset) -> Recipe:
-        if name not in ("default", "paper"):
-            raise UsageError(f"Unknown recipe {name!r}. Choose default or paper.")
         changes = replace(data.augmentation(), rotation=10, zoom=1.1, stretch=1.1, shift=0.08)
         recipe = replace(_DEFAULT, augmentation=changes) if name == "default" else _PAPER
         return replace(recipe, repeats=math.ceil(_PAIRS_AN_EPOCH / max(len(data.train), 1)))
