@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from tfmedseg.models import load_model
     from tfmedseg.training import Recipe, train
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "Recipe",

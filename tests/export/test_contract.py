@@ -24,6 +24,7 @@ from tfmedseg.errors import InputError, UsageError
 from tfmedseg.evaluation.measures import dice_between
 from tfmedseg.export import graph
 from tfmedseg.export.agreement import samples_for
+from tfmedseg.export.quantise import with_int8_kernels
 from tfmedseg.export.tflite import convert_network, tflite_predictor
 from tfmedseg.inference.runtimes import LiteRuntime
 from tfmedseg.model_folder import write_info
@@ -193,6 +194,15 @@ def test_a_new_int8_calibration(tmp_path):
     export = export_model(files.PRESET, "tflite", tmp_path / "a.tflite", "int8", data)
     assert export.agreement.dice >= 0.98
     assert export.size_bytes < 5e6
+
+
+def test_int8_kernels_alone_keep_a_presets_answer(segmenter):
+    network = (segmenter.folder / "model.tflite").read_bytes()
+    small = with_int8_kernels(network)
+    batch = segmenter.info.preprocessing(ultrasound_phantom()[0][..., None])[np.newaxis]
+    expected = LiteRuntime(network)(batch)
+    assert len(small) < 0.55 * len(network) and expected.max() > 0.9
+    np.testing.assert_allclose(LiteRuntime(small)(batch), expected, atol=0.02)
 
 
 @pytest.mark.parametrize(("rank", "format"), [(2, "savedmodel"), (3, "tflite"), (3, "savedmodel")])

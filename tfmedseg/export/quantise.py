@@ -12,6 +12,9 @@ from tensorflow.lite.python.optimize.calibrator import Calibrator
 from tfmedseg.export.splice import packed
 
 _SAMPLES_PER_IMAGE = 6000
+# Smaller kernels, such as a presence head's, save nothing and are the most easily upset.
+_LEAST_ROUNDED_WEIGHTS = 2048
+_PER_CHANNEL_DEQUANTIZE_VERSION = 5
 
 
 def quantise(network: bytes, images: Sequence[np.ndarray]) -> bytes:
@@ -33,6 +36,32 @@ def quantise(network: bytes, images: Sequence[np.ndarray]) -> bytes:
             low, high = ranges[own].min[0], ranges[own].max[0]
             ranges[own].min = [_useful_low(values[own], values[other], low, high)]
     return bytes(mlir_quantize(packed(model)))
+
+
+def with_int8_kernels(float16_network: bytes) -> bytes:
+    """As small as int8, but computed in float32, which TensorFlow's converter cannot write."""
+    model = schema.ModelT.InitFromPackedBuf(float16_network)
+    graph, codes = model.subgraphs[0], model.operatorCodes
+    stored = {}
+    for operator in graph.operators:
+        code = codes[operator.opcodeIndex]
+        if code.builtinCode == schema.BuiltinOperator.DEQUANTIZE:
+            code.version = _PER_CHANNEL_DEQUANTIZE_VERSION
+            stored[operator.outputs[0]] = graph.tensors[operator.inputs[0]]
+        elif code.builtinCode == schema.BuiltinOperator.CONV_2D:
+            kernel = stored.pop(operator.inputs[1], None)
+            if kernel and np.prod(kernel.shape) >= _LEAST_ROUNDED_WEIGHTS:
+                _round_to_int8(kernel, model.buffers)
+    return packed(model)
+
+
+def _round_to_int8(kernel: Any, buffers: list[Any]) -> None:
+    rows = buffers[kernel.buffer].data.view(np.float16).reshape(kernel.shape[0], -1).astype("f4")
+    scales = np.maximum(np.abs(rows).max(axis=1), 1e-12) / 127
+    buffers[kernel.buffer].data = np.rint(rows / scales[:, None]).astype(np.int8).ravel().view("u1")
+    kernel.type, kernel.quantization = schema.TensorType.INT8, schema.QuantizationParametersT()
+    kernel.quantization.scale = scales
+    kernel.quantization.zeroPoint = np.zeros(len(scales), np.int64)
 
 
 def _is_rectified_sum(operator: Any) -> bool:

@@ -6,6 +6,7 @@ import keras
 
 from tfmedseg.data import Dataset
 from tfmedseg.export import agreement, saved_model, tflite
+from tfmedseg.export.quantise import with_int8_kernels
 from tfmedseg.inference import Segmenter
 from tfmedseg.inference.runtimes import KerasRuntime
 from tfmedseg.io.atomic import write_bytes
@@ -45,7 +46,13 @@ def export_segmenter(
         else tflite.convert_network(model, steps, precision, data)
     )
     measured = attempt(tflite.self_contained(network, info))
-    if converted or precision != "int8" or measured.holds(precision):
+    if converted or precision != "int8":
         return measured
-    # Some networks' activations do not survive fixed ranges. The file is as small without them.
-    return attempt(tflite.self_contained(tflite.convert_network(model, steps, precision), info))
+    # Some networks' activations survive no fixed ranges, or no rounding. The file stays as small.
+    for gentler in (
+        lambda: tflite.convert_network(model, steps, "int8"),
+        lambda: with_int8_kernels(tflite.convert_network(model, steps, "float16")),
+    ):
+        if not measured.holds(precision):
+            measured = attempt(tflite.self_contained(gentler(), info))
+    return measured

@@ -148,7 +148,7 @@ def _positions(source: Grid, target: Grid, field: np.ndarray) -> np.ndarray:
 
 def _read_labels(path: Path, scan: Scan) -> np.ndarray:
     values = on_grid_of(scan, read_mask(path)).values
-    whole = np.rint(values)
+    whole = np.rint(values, dtype=np.result_type(values, np.float32))
     # Scaled storage leaves whole numbers a little off.
     if np.abs(values - whole).max() > 0.01 or not -(2**31) <= whole.min() <= whole.max() < 2**31:
         raise InputError(f"{path}: labels must be whole numbers. Give a label map, not an image.")

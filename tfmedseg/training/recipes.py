@@ -117,7 +117,7 @@ def whole_image_recipe(model: str, data: Dataset) -> Recipe:
         loss_options={"empty_weight": 0},  # More makes it miss whole lesions.
         frozen_stride=8,
         encoder_rate=0.15,
-        least_presence=0.15 if is_mixed else 0.0,
+        least_presence=0.1 if is_mixed else 0.0,
     )
 
 
