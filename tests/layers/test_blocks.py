@@ -1,11 +1,21 @@
 import math
 
+import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from scipy.special import expit, softmax
 
 from tests.layers.test_volumes import at_unknown_size, noise
-from tfmedseg.layers import DCRA, ECA, SE, ChannelSelfAttention, GridPooling, MaxUnpooling
+from tfmedseg.layers import (
+    DCRA,
+    ECA,
+    SE,
+    AtrousConv2D,
+    ChannelSelfAttention,
+    GridPooling,
+    MaxUnpooling,
+)
 
 
 def test_eca_convolves_the_channel_means():
@@ -57,3 +67,16 @@ def test_unpooling_takes_the_first_maximum_of_each_window():
     values = np.float32([[5, 6], [7, 8]])[None, ..., None]
     unpooled = at_unknown_size(MaxUnpooling(), values, source)[0, ..., 0]
     np.testing.assert_array_equal(unpooled, [[0, 5, 0], [0, 0, 6], [7, 0, 8]])
+
+
+@pytest.mark.parametrize("declared", [(7, 13), (None, None)])
+@pytest.mark.parametrize("rate", [5, 7, 12, 36])
+def test_an_atrous_convolution_is_keras_own(rate, declared):
+    x = np.random.default_rng(rate).normal(size=(2, 7, 13, 3)).astype(np.float32)
+    ours, theirs = (
+        keras.Sequential([keras.Input((*declared, 3)), kind(4, 3, 1, "same", dilation_rate=rate)])
+        for kind in (AtrousConv2D, keras.layers.Conv2D)
+    )
+    ours.set_weights(theirs.get_weights())
+    traced = tf.function(ours, [tf.TensorSpec((None, *declared, 3))])
+    np.testing.assert_allclose(traced(x), theirs(x), atol=1e-5)

@@ -1,6 +1,7 @@
 """Reusable blocks. Importing this package registers its layers with Keras."""
 
 from tfmedseg.layers.aspp import aspp
+from tfmedseg.layers.atrous import AtrousConv2D
 from tfmedseg.layers.attention import CBAM, MCCBAM
 from tfmedseg.layers.channel_attention import DCRA, ECA, SE
 from tfmedseg.layers.detection import BoxDecoder
@@ -18,6 +19,7 @@ __all__ = [
     "ECA",
     "MCCBAM",
     "SE",
+    "AtrousConv2D",
     "BoxDecoder",
     "ChannelSelfAttention",
     "EdgeAttention",

@@ -1,20 +1,25 @@
 """Plain functions that build the pieces every architecture shares, in 2D or 3D."""
 
+from typing import Any
+
 from keras import KerasTensor, layers
 
+from tfmedseg.layers.atrous import AtrousConv2D
 from tfmedseg.layers.planar import PlanarConv3D, PlanarPooling3D
 
 # Short runs take a few hundred steps; Keras's 0.99 would leave the statistics stale.
 NORM_MOMENTUM = 0.9
 NORM_EPSILON = 1e-5
+_WIDEST_NATIVE_RATE = 4
 
 
 def spatial_rank(x: KerasTensor) -> int:
     return len(x.shape) - 2
 
 
-def conv_layer(rank: int, filters: int, kernel: int, **options: object) -> layers.Layer:
-    layer = layers.Conv2D if rank == 2 else PlanarConv3D
+def conv_layer(rank: int, filters: int, kernel: int, **options: Any) -> layers.Layer:
+    is_wide = options.get("dilation_rate", 1) > _WIDEST_NATIVE_RATE
+    layer = PlanarConv3D if rank == 3 else AtrousConv2D if is_wide else layers.Conv2D
     return layer(filters, kernel, **{"padding": "same", **options})
 
 

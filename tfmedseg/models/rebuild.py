@@ -168,7 +168,7 @@ def _head_layers(model: keras.Model) -> set[str]:
 
 
 def _sees_only_centre(layer: keras.Layer) -> bool:
-    if type(layer) is not keras.layers.Conv2D or layer.padding != "same":
+    if not isinstance(layer, keras.layers.Conv2D) or layer.padding != "same":
         return False
     axes = zip(layer.dilation_rate, layer.input.shape[1:3], layer.kernel_size, strict=True)
     return all(rate >= extent and kernel % 2 and rate > 1 for rate, extent, kernel in axes)
