@@ -61,6 +61,10 @@ class ModelInfo:
         return len(self.class_names) if len(self.class_names) > 2 else 1
 
     @property
+    def has_presence_head(self) -> bool:
+        return bool(self.training.get("recipe", {}).get("least_presence"))
+
+    @property
     def seen(self) -> set[str]:
         """Digests of the cases that shaped the weights or their choice."""
         return {*self.cases.get("train", ()), *self.cases.get("val", ())}

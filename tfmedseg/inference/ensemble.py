@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tfmedseg.errors import InputError, UsageError
+from tfmedseg.inference.presence import mean_of_present
 from tfmedseg.inference.runtimes import Runtime
 from tfmedseg.io.tables import read_json
 from tfmedseg.model_folder import FOLDS_FILE, INFO_FILE, ModelInfo, read_info
@@ -30,6 +31,8 @@ class EnsembleRuntime:
             member.runtime(_restandardised(batch, self._given, member.info.preprocessing))
             for member in self._members
         )
+        if any(member.info.has_presence_head for member in self._members):
+            return mean_of_present(np.stack(list(outputs)))
         return sum(outputs, np.zeros((), np.float32)) / np.float32(len(self._members))
 
 

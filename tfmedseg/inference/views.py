@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from tfmedseg.errors import UsageError
+from tfmedseg.inference.presence import mean_of_present
 from tfmedseg.io.intensity import unit_range, with_channels
 from tfmedseg.model_folder import ModelInfo
 from tfmedseg.resize import resize
@@ -30,6 +31,7 @@ class View(NamedTuple):
 class Ensemble:
     views: tuple[View, ...]
     combine: str
+    has_presence_head: bool
 
     @classmethod
     def of(cls, tta: bool | int, combine: str, info: ModelInfo) -> "Ensemble | None":
@@ -42,19 +44,23 @@ class Ensemble:
             raise UsageError("The test-time ensemble is for segmenters. Leave it out.")
         if tta is not True:
             turns = tuple(map(_turned, (0, 1, 3) if tta == 3 else range(4)))
-            return cls(turns + (View(_with_edges, np.asarray),) * (tta == 5), combine)
+            edged = (View(_with_edges, np.asarray),) * (tta == 5)
+            return cls(turns + edged, combine, info.has_presence_head)
         trained = info.training.get("recipe", {}).get("augmentation") or {}
         views = tuple(map(_turned, range(1 if trained.get("upright", True) else 4)))
         if trained.get("mirror", True):
             across = 0 if info.preprocessing.rank == 3 else 1
             views += tuple(_mirrored(view, across) for view in views)
-        return cls(views, combine)
+        return cls(views, combine, info.has_presence_head)
 
     def __call__(self, pixels: np.ndarray, predict: Change, threshold: float) -> np.ndarray:
         """`predict` gives probabilities at any size; all views are brought to the first one's."""
         answers = (
             view.undo(predict(np.ascontiguousarray(view.apply(pixels)))) for view in self.views
         )
+        if self.has_presence_head and self.combine == "mean":
+            first, *others = map(np.ascontiguousarray, answers)
+            return mean_of_present(np.stack([first, *(resize(a, first.shape[:2]) for a in others)]))
         return self._combined(answers, threshold)
 
     def _combined(self, answers: Iterable[np.ndarray], threshold: float) -> np.ndarray:

@@ -217,7 +217,7 @@ def _headline(plan: Plan, data: Dataset, parent: ModelInfo | None) -> str:
     head = ""
     if plan.recipe.least_presence:
         head = f" The {normal} normal ones teach only whether there is a lesion."
-    elif parent and parent.training.get("recipe", {}).get("least_presence"):
+    elif parent and parent.has_presence_head:
         head = f" With {normal} normal ones and no presence head, it will mark most normal scans."
     return (
         f"Training {plan.model} {'on patches of' if plan.recipe.patches else 'at'} {size} for "

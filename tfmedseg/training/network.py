@@ -26,8 +26,7 @@ def starting_point(plan: Plan, data: Dataset) -> tuple[keras.Model, ModelInfo]:
         return _build(plan, shape, num_classes), info
 
     parent, source = read_info(locate(plan.start_from)), load_model(plan.start_from, compile=False)
-    was_fitted = parent.training.get("recipe", {}).get("least_presence")
-    if has_gate(source) and (was_fitted or plan.recipe.least_presence):
+    if has_gate(source) and (parent.has_presence_head or plan.recipe.least_presence):
         source = without_presence_head(source)  # It would not fit the features as they change.
     # What the parent has seen can never be a test case of its child.
     cases = {
