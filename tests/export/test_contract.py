@@ -22,7 +22,7 @@ from tests.models.test_contract import CASES, slim
 from tfmedseg import Segmenter, export_model, load_dataset
 from tfmedseg.errors import InputError, UsageError
 from tfmedseg.evaluation.measures import dice_between
-from tfmedseg.export import graph
+from tfmedseg.export import agreement, graph
 from tfmedseg.export.agreement import samples_for
 from tfmedseg.export.quantise import with_int8_kernels
 from tfmedseg.export.tflite import convert_network, tflite_predictor
@@ -189,10 +189,12 @@ def test_wrong_calls(segmenter, tmp_path):
         export_model(folder, "tflite", folder / "model.tflite")
 
 
-def test_a_new_int8_calibration(tmp_path):
+@pytest.mark.parametrize("least_dice", [0.98, 0.999])  # Only int8 kernels alone reach the second.
+def test_a_new_int8_calibration(least_dice, tmp_path, monkeypatch):
+    monkeypatch.setitem(agreement._LEAST_DICE, "int8", least_dice)
     data = files.phantoms(tmp_path / "data", 10, size=(200, 240))
     export = export_model(files.PRESET, "tflite", tmp_path / "a.tflite", "int8", data)
-    assert export.agreement.dice >= 0.98
+    assert export.agreement.dice >= least_dice
     assert export.size_bytes < 5e6
 
 

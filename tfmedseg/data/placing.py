@@ -56,8 +56,7 @@ def place(parts: Sequence[Part], seed: int, findings: Findings) -> tuple[list[Ex
             decisions.append(_decision(part.root, is_carved, kinds, seed))
 
     same_patient = list(_same_patient(examples, evidence, findings))
-    fixed = [example.split if example.is_split_given else None for example in examples]
-    if None in fixed:
+    if not all(example.is_split_given for example in examples):
         findings.repeats = find_repeats([example.facts for example in examples])
     groups = link_groups(len(examples), [*same_patient, *(findings.repeats or ())])
     folder_names = {part.root: part.root.resolve().name for part in parts}
@@ -66,13 +65,9 @@ def place(parts: Sequence[Part], seed: int, findings: Findings) -> tuple[list[Ex
         for own, ids in zip(examples, evidence, strict=True)
     ]
     digests = [example.facts.digest for example in examples]
-    # A case that no split was named for follows its group, even into a given test split.
-    led = {group: split for group, split in zip(groups, fixed, strict=True) if split}
-    fixed = [
-        split if example.split else led.get(group)
-        for example, split, group in zip(examples, fixed, groups, strict=True)
-    ]
-    splits = assign_splits(fixed, groups, strata, digests, wanted, seed)
+    splits = assign_splits(
+        _following_groups(examples, groups), groups, strata, digests, wanted, seed
+    )
     examples = [
         replace(example, split=split, group=group)
         for example, split, group in zip(examples, splits, groups, strict=True)
@@ -88,6 +83,21 @@ def crossing_repeats(examples: Sequence[Example], pairs: Iterable[tuple[int, int
     crossing = [f"{a.name} ~ {b.name}" for a, b in repeats if a.split != b.split]
     note = f"{len(crossing)} pairs of images in different splits look like repeats"
     return [f"{note}: {names.listing(crossing, 3)}."] if crossing else []
+
+
+def _following_groups(examples: Sequence[Example], groups: Sequence[int]) -> list[str | None]:
+    """Each case's given split, or else that of another in its group."""
+    cases = list(zip(examples, groups, strict=True))
+    held = {(group, example.split) for example, group in cases if example.is_split_given}
+
+    def split_of(example: Example, group: int) -> str | None:
+        if example.is_split_given:
+            return example.split
+        # A case that is named for training may become val, but must not change a given test split.
+        allowed = ("train", "val") if example.split else names.SPLITS
+        return next((split for split in allowed if (group, split) in held), None)
+
+    return [split_of(*case) for case in cases]
 
 
 def _same_patient(

@@ -29,25 +29,17 @@ def assign_splits(
 ) -> list[str]:
     """Fills in each case that has no `given` split, from the splits `wanted` for it.
 
-    A group with a member already placed follows that member where it may. The order of the
-    others comes from their pixels and the seed, so renaming files changes nothing.
+    Those of one group stay together. The groups' order comes from their pixels and the seed, so
+    renaming files changes nothing.
     """
     members = defaultdict(list)
     for index, group in enumerate(groups):
-        members[group].append(index)
+        if given[index] is None:
+            members[group].append(index)
     splits = list(given)
     free = defaultdict(list)
     for indices in members.values():
-        open_ = [index for index in indices if given[index] is None]
-        if not open_:
-            continue
-        choices = wanted[open_[0]]
-        placed = [split for split in choices if any(given[index] == split for index in indices)]
-        if placed:
-            for index in open_:
-                splits[index] = placed[0]
-        else:
-            free[tuple(choices)].append(open_)
+        free[tuple(wanted[indices[0]])].append(indices)
 
     def order(indices: list[int]) -> tuple[str, str]:
         stratum = Counter(strata[index] for index in indices).most_common(1)[0][0]

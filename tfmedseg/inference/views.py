@@ -1,6 +1,6 @@
 """The test-time ensemble: one model's answers to several views of a scan."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -55,20 +55,23 @@ class Ensemble:
 
     def __call__(self, pixels: np.ndarray, predict: Change, threshold: float) -> np.ndarray:
         """`predict` gives probabilities at any size; all views are brought to the first one's."""
-        answers = (
-            view.undo(predict(np.ascontiguousarray(view.apply(pixels)))) for view in self.views
-        )
+        answers = self._answers(pixels, predict)
         if self.has_presence_head and self.combine == "mean":
-            first, *others = map(np.ascontiguousarray, answers)
-            return mean_of_present(np.stack([first, *(resize(a, first.shape[:2]) for a in others)]))
+            return mean_of_present(np.stack(list(answers)))
         return self._combined(answers, threshold)
+
+    def _answers(self, pixels: np.ndarray, predict: Change) -> Iterator[np.ndarray]:
+        size: tuple[int, ...] = ()
+        for view in self.views:
+            answer = view.undo(predict(np.ascontiguousarray(view.apply(pixels))))
+            size = size or answer.shape[:-1]
+            yield resize(np.ascontiguousarray(answer), size)
 
     def _combined(self, answers: Iterable[np.ndarray], threshold: float) -> np.ndarray:
         total: np.ndarray = np.empty(0, np.float32)
         count = len(self.views)
         for answer in answers:
             total = total if total.size else np.zeros(answer.shape, np.float32)
-            answer = resize(np.ascontiguousarray(answer), total.shape[:-1])
             if self.combine == "vote":
                 # The mean adds less than one vote, so it only breaks ties.
                 is_binary = answer.shape[-1] == 1
