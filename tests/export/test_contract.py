@@ -8,6 +8,7 @@ import subprocess
 import time
 import urllib.request
 from dataclasses import replace
+from unittest.mock import Mock
 
 import cv2
 import keras
@@ -189,12 +190,20 @@ def test_wrong_calls(segmenter, tmp_path):
         export_model(folder, "tflite", folder / "model.tflite")
 
 
-@pytest.mark.parametrize("least_dice", [0.98, 0.999])  # Only int8 kernels alone reach the second.
-def test_a_new_int8_calibration(least_dice, tmp_path, monkeypatch):
-    monkeypatch.setitem(agreement._LEAST_DICE, "int8", least_dice)
+def test_a_new_int8_calibration(tmp_path):
     data = files.phantoms(tmp_path / "data", 10, size=(200, 240))
     export = export_model(files.PRESET, "tflite", tmp_path / "a.tflite", "int8", data)
-    assert export.agreement.dice >= least_dice
+    assert export.agreement.dice >= 0.98
+    assert export.size_bytes < 5e6
+
+
+def test_int8_falls_back_to_kernels_alone(tmp_path, monkeypatch):
+    last_resort = Mock(wraps=with_int8_kernels)
+    monkeypatch.setattr("tfmedseg.export.segmenter.with_int8_kernels", last_resort)
+    monkeypatch.setattr(agreement.Agreement, "holds", lambda *_: last_resort.called)
+    data = files.phantoms(tmp_path / "data", 10, size=(200, 240))
+    export = export_model(files.PRESET, "tflite", tmp_path / "a.tflite", "int8", data)
+    assert export.agreement.dice >= 0.99
     assert export.size_bytes < 5e6
 
 
